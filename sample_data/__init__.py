@@ -1,0 +1,1 @@
+"""The sample studies; README.md credits them."""
