@@ -1,0 +1,118 @@
+"""How close predictions come to the measured levels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dcm_studio.errors import DCMError
+
+if TYPE_CHECKING:
+    from dcm_studio.data import Dataset
+    from dcm_studio.fitting import Fit
+
+SCORES = {
+    "bias": "Bias",
+    "rmse": "RMSE",
+    "within_20": "Within 20%",
+    "within_30": "Within 30%",
+    "accuracy": "Within the band",
+}
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Band:
+    """A prediction is accurate within `high` of a level of `threshold` or more, and within `low` of a lower one.
+
+    The defaults are the paper's, for factor VIII in IU/mL.
+    """
+
+    high: float = 0.05
+    low: float = 0.02
+    threshold: float = 0.15
+
+    def __post_init__(self) -> None:
+        if not (self.high > 0 and self.low > 0 and self.threshold >= 0):
+            raise DCMError("The accuracy band needs widths above zero and a threshold of zero or more.")
+
+    def __str__(self) -> str:
+        return f"±{self.high:g} at levels of {self.threshold:g} or more, ±{self.low:g} below"
+
+    @classmethod
+    def for_levels(cls, levels: ArrayLike, unit: str = "") -> Band:
+        """The paper's band, moved by the power of ten that brings the median level nearest to 0.5."""
+        values = np.asarray(levels, dtype=float)
+        values = values[values > 0]
+        nearest = round(np.log10(np.median(values) / 0.5)) if len(values) else 0
+        power = {"iu/ml": 0, "iu/dl": 2}.get(unit.lower(), nearest)
+        return cls(*(float(f"{value}e{power}") for value in (cls.high, cls.low, cls.threshold)))
+
+    @classmethod
+    def for_data(cls, data: Dataset) -> Band:
+        return cls.for_levels(data.observations.DV, data.units.label("concentration"))
+
+    def width(self, levels: ArrayLike) -> np.ndarray:
+        return np.where(np.asarray(levels) >= self.threshold, self.high, self.low)
+
+    def contains(self, levels: ArrayLike, predicted: ArrayLike) -> np.ndarray:
+        return np.abs(np.asarray(predicted) - np.asarray(levels)) <= self.width(levels)
+
+
+def evaluate(fit: Fit, data: Dataset, *, band: Band | None = None, individual: bool = False) -> pd.DataFrame:
+    """Score the typical predictions, which use no measured level, or with `individual` those that use them all."""
+    table = predictions(fit, data, individual)
+    return scores(table, band or Band.for_data(data), "IPRED" if individual else "PRED")
+
+
+def predictions(fit: Fit, data: Dataset, individual: bool = False) -> pd.DataFrame:
+    """ID, TIME, DV, CENS, PRED and with `individual` IPRED, for each observation."""
+    predictor = fit.bind(data)
+    table = data.samples[["ID", "TIME", "DV", "CENS"]].assign(PRED=predictor.concentrations())
+    if individual:
+        table["IPRED"] = predictor.concentrations(predictor.posterior().eta)
+    return table.dropna(subset="DV").reset_index(drop=True)
+
+
+def scores(table: pd.DataFrame, band: Band, prediction: str = "PRED") -> pd.DataFrame:
+    """Each of `SCORES` (index) with its estimate and 95% interval (lower, upper). Shares are percentages.
+
+    Bias is prediction minus level. Censored levels are left out.
+    """
+    table = quantified(table)
+    error = table[prediction] - table.DV
+    terms = {
+        "bias": error,
+        "rmse": error**2,
+        "within_20": 100.0 * (error.abs() <= 0.2 * table.DV),
+        "within_30": 100.0 * (error.abs() <= 0.3 * table.DV),
+        "accuracy": 100.0 * band.contains(table.DV, table[prediction]),
+    }
+    values = pd.DataFrame(terms)
+    lower, upper = resampled_means(values, table.ID).quantile([0.025, 0.975]).to_numpy()
+    result = pd.DataFrame({"estimate": values.mean(), "lower": lower, "upper": upper}).rename_axis("score")
+    result.loc["rmse"] **= 0.5
+    return result
+
+
+def quantified(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a measured, uncensored level."""
+    rows = table[table.DV.notna() & (table.get("CENS", 0) == 0)]
+    if rows.empty:
+        raise DCMError("These patients have no measured level to compare with. Choose data with uncensored levels.")
+    return rows
+
+
+def resampled_means(values: pd.DataFrame, patients: pd.Series) -> pd.DataFrame:
+    """Column means in bootstrap samples of whole patients, since one patient's errors are not independent."""
+    groups = values.groupby(patients.to_numpy(), sort=True)
+    sums, sizes = groups.sum().to_numpy(), groups.size().to_numpy()
+    if len(sizes) < 2:
+        return pd.DataFrame(np.nan, index=[0], columns=values.columns)
+    rng = np.random.default_rng(0)
+    counts = (np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(RESAMPLES))
+    return pd.DataFrame([count @ sums / (count @ sizes) for count in counts], columns=values.columns)
