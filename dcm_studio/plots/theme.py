@@ -50,17 +50,19 @@ def style_figure(figure: Any) -> None:
     """Give a Bokeh figure the theme. Call it after the legend is made."""
     figure.update(background_fill_alpha=0, border_fill_alpha=0, outline_line_alpha=0, output_backend="canvas")
     figure.toolbar.update(logo=None, autohide=True)
-    figure.grid.update(grid_line_color=GREY, grid_line_alpha=0.18)
-    figure.axis.update(
-        axis_line_color=GREY,
-        major_tick_line_color=GREY,
-        minor_tick_line_alpha=0,
-        axis_label_text_font=_FONT,
-        axis_label_text_font_size="12px",
-        axis_label_text_font_style="normal",
-        major_label_text_font=_FONT,
-        major_label_text_font_size="11px",
-    )
+    for grid in figure.grid:
+        grid.update(grid_line_color=GREY, grid_line_alpha=0.18)
+    for axis in figure.axis:
+        axis.update(
+            axis_line_color=GREY,
+            major_tick_line_color=GREY,
+            minor_tick_line_alpha=0,
+            axis_label_text_font=_FONT,
+            axis_label_text_font_size="12px",
+            axis_label_text_font_style="normal",
+            major_label_text_font=_FONT,
+            major_label_text_font_size="11px",
+        )
     if figure.title:
         figure.title.update(text_font=_FONT, text_font_size="13px", text_font_style="bold")
     for legend in figure.legend:
