@@ -1,0 +1,51 @@
+"""Which steps are open, and what each tells the user to do next."""
+
+from typing import NamedTuple
+
+from dcm_studio.app.state import StudioState
+
+
+class Advice(NamedTuple):
+    title: str
+    hint: str
+    button: str = ""
+    next_step: str = ""
+
+
+def is_open(state: StudioState, step: str) -> bool:
+    has_data, has_fit = state.data is not None, state.fit is not None
+    needs = {"Train": has_data, "Evaluate": has_data and bool(state.runs), "Simulate": has_fit, "Report": has_fit}
+    return step == state.step or needs.get(step, True)
+
+
+def is_done(state: StudioState, step: str) -> bool:
+    made = {"Data": state.data, "Model": state.fit, "Train": state.fit}
+    return step != state.step and made.get(step) is not None
+
+
+def advice(state: StudioState) -> Advice:
+    has_data, has_fit = state.data is not None, state.fit is not None
+    match state.step:
+        case "Data" if not has_data:
+            return Advice("Start with your data", "Open a file of doses and concentrations, or try a sample study.")
+        case "Data":
+            hint = "Check that the counts, the plot and the audit are what you expect."
+            return Advice("Check the data", hint, "Choose a model", "Model")
+        case "Model" if has_data:
+            hint = "Pick a structure and tick the covariates. The rest has sensible defaults."
+            return Advice("Choose a model", hint, "Train this model", "Train")
+        case "Model":
+            hint = "With no data loaded, enter a published model or open a saved fit."
+            return Advice("Use an existing model", hint, *(("Simulate doses", "Simulate") if has_fit else ()))
+        case "Train" if has_fit and state.unfinished is None:
+            hint = "See how well the model predicts under Evaluate, or go straight to Simulate."
+            return Advice("Train", hint, "Evaluate the fit", "Evaluate")
+        case "Train":
+            return Advice("Train", "Training stops by itself when it has converged. You can stop it at any time.")
+        case "Evaluate":
+            hint = "Judge the model on patients it has not seen before you rely on it."
+            return Advice("Evaluate the fit", hint, "Simulate doses", "Simulate")
+        case "Simulate":
+            hint = "Drag a dose sideways for its time, and up or down for its amount."
+            return Advice("Simulate doses", hint, "Write the report", "Report")
+    return Advice("Report", "Pick the sections and save one file that opens anywhere, with no network.")

@@ -1,0 +1,145 @@
+"""The whole studio: the steps in order, what to do next, and the current step's view."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from threading import Thread
+from typing import TYPE_CHECKING, Any
+
+import panel as pn
+import panel_material_ui as pmui
+from panel.viewable import Viewer
+
+from dcm_studio import app
+from dcm_studio.app.guide import advice, is_done, is_open
+from dcm_studio.app.state import STEPS, StudioState
+from dcm_studio.app.style import THEME
+from dcm_studio.app.view import View, load_extensions, message_bar
+from dcm_studio.app.widgets import Text, column, row
+
+if TYPE_CHECKING:
+    from dcm_studio.data import Dataset
+    from dcm_studio.fitting import Fit
+    from dcm_studio.model import DCM
+
+LOGO = Path(__file__).with_name("logo.svg")
+MAX_WIDTH = 1680
+_PAGE_SX = {
+    # These exact values tell the page to leave the header's widgets in the ordinary palette.
+    ".MuiAppBar-root": {"bgcolor": "primary.contrastText", "color": "primary.main"},
+    "& .MuiAppBar-root.header": {
+        "bgcolor": "background.paper",
+        "color": "text.secondary",
+        "boxShadow": "none",
+        "borderBottom": "1px solid var(--mui-palette-divider)",
+    },
+    "& .main": {"bgcolor": "background.default"},
+    "& .MuiToolbar-root": {"minHeight": "52px !important"},
+    "& .header .title": {"color": "text.primary", "fontSize": "1.1rem", "fontWeight": 700, "whiteSpace": "nowrap"},
+    "& .header .logo": {"height": "28px !important", "marginRight": "-6px"},
+    "& .header .MuiLinearProgress-root": {"position": "absolute", "bottom": -1, "height": 2},
+}
+_STEPPER_SX = {
+    "& .MuiStepButton-root": {"py": 1, "my": -1, "borderRadius": 1},
+    "& .MuiStepLabel-label": {"fontSize": "0.9rem"},
+    "& .MuiStepLabel-label.Mui-active": {"fontWeight": 700, "color": "primary.main"},
+    "& .MuiStepConnector-line": {"borderColor": "divider"},
+    "& .Mui-disabled .MuiStepLabel-root": {"opacity": 0.55},
+}
+
+
+class Studio(Viewer):
+    """The app. In a notebook, read and set `studio.state.data`, `.model`, `.fit`, `.runs` and `.scenarios`.
+
+    `models` are ODE models of your own, offered beside the built-in structures.
+    """
+
+    def __init__(
+        self,
+        data: Dataset | None = None,
+        model: DCM | None = None,
+        fit: Fit | None = None,
+        *,
+        models: Iterable[Any] = (),
+        state: StudioState | None = None,
+    ) -> None:
+        super().__init__()
+        self.state = state = state or StudioState(data=data, model=model, fit=fit, models=tuple(models))
+        self.header = row(gap=4, align_items="center", align="center", styles={"justify-content": "flex-end"})
+        self.start_page = column()
+        self._views: dict[str, View] = {}
+        self._stepper = pmui.StepperMenu(non_linear=True, sx=_STEPPER_SX, width=680, margin=(0, 24), align="center")
+        self._title, self._hint = Text(kind="title"), Text(kind="muted")
+        self._next = pmui.Button(end_icon="arrow_forward", margin=0, on_click=self._go_on, css_classes=["next-step"])
+        self._stage = column(gap=0)
+        top = row(column(self._title, self._hint, gap=0), self._next, align_items="center")
+        self.page = pmui.Page(
+            title="DCM Studio",
+            logo=LOGO,
+            favicon=LOGO,
+            site_url="",
+            header=[self._stepper, self.header],
+            main=[column(top, message_bar(state), self._stage, self.start_page, margin=(12, 24, 20, 24))],
+            main_width=MAX_WIDTH,
+            header_width=MAX_WIDTH,
+            theme_config=THEME,
+            sx=_PAGE_SX,
+        )
+        state.dark = self.page.dark_theme
+        self.page.link(state, dark_theme="dark", bidirectional=True)
+        self._stepper.param.watch(self._pick_step, "active")
+        state.param.watch(self._guide, ["step", "data", "fit", "unfinished"])
+        state.param.watch(self._show_step, "step")
+        self._guide()
+        self._show_step()
+
+    def view(self, step: str) -> View:
+        """The view of a step, built on first use."""
+        if step not in self._views:
+            self._views[step] = getattr(app, f"{step}View")(self.state)
+        return self._views[step]
+
+    def __panel__(self) -> pmui.Page:
+        load_extensions()
+        pn.state.onload(_warm_up)
+        if pn.state.curdoc and pn.state.curdoc.session_context:
+            pn.state.on_session_destroyed(lambda _: self.state.stop())
+        return self.page
+
+    def _pick_step(self, event: Any) -> None:
+        self.state.step = STEPS[event.new]
+
+    def _go_on(self, _: Any) -> None:
+        state = self.state
+        leaving, state.step = state.step, advice(state).next_step
+        if (leaving, state.step) == ("Model", "Train"):
+            state.param.trigger("start_training")
+
+    def _guide(self, *_: Any) -> None:
+        state = self.state
+        now = advice(state)
+        with pn.io.hold():
+            items = [{"label": s, "completed": is_done(state, s), "disabled": not is_open(state, s)} for s in STEPS]
+            self._stepper.param.update(items=items, active=STEPS.index(state.step))
+            self._title.set(now.title)
+            self._hint.set(now.hint)
+            self._next.param.update(label=now.button, visible=bool(now.button))
+            self.start_page.visible = state.step == "Data" and state.data is None
+
+    def _show_step(self, *events: Any) -> None:
+        state = self.state
+        if events:
+            state.message = None
+        with state.guard(), pn.io.hold():
+            # Visited views stay on the page, hidden, so that going back is instant.
+            for step, view in self._views.items():
+                view.visible = view.layout.visible = step == state.step
+            if (shown := self.view(state.step).layout) not in self._stage.objects:
+                self._stage.append(shown)
+
+
+def _warm_up() -> None:
+    """Import torch and the solvers behind the first page, while the user is choosing data."""
+    Thread(target=import_module, args=("dcm_studio.fitting",), daemon=True).start()

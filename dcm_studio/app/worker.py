@@ -1,0 +1,106 @@
+"""Long work off the page's thread. The thread leaves its latest snapshot and the page polls for it.
+
+Pushing to the page from the thread would need the document's lock, and Stop would then wait behind the plots.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Event, Thread
+from typing import Any
+
+import panel as pn
+import param
+
+from dcm_studio.app.state import StudioState
+
+POLL_MS = 125
+
+
+class Job:
+    """All that the thread may touch."""
+
+    def __init__(self) -> None:
+        self.stop = Event()
+        self.snapshot: Any = None
+        self.fraction: float | None = None
+        self.outcome: Future[Any] = Future()
+
+    def post(self, snapshot: Any) -> None:
+        self.snapshot = snapshot
+
+    def progress(self, done: float, total: float = 1) -> None:
+        self.fraction = done / total
+
+    def run(self, work: Callable[["Job"], Any]) -> None:
+        try:
+            self.outcome.set_result(work(self))
+        except Exception as error:
+            self.outcome.set_exception(error)
+
+
+class Worker(param.Parameterized):
+    """Runs one job at a time. Its parameters change, and its callbacks run, on the page's thread."""
+
+    running = param.Boolean(default=False)
+    fraction = param.Parameter(doc="The share that is done, or None if the job does not say.")
+    snapshot = param.Parameter(doc="What the job last posted.")
+
+    def __init__(self, state: StudioState) -> None:
+        super().__init__()
+        self._state = state
+        self._job: Job | None = None
+        state.param.watch(lambda _: self.cancel(), ["stopped", "new_study"])
+
+    def start(
+        self,
+        work: Callable[[Job], Any],
+        done: Callable[[Any], Any],
+        failed: Callable[[BaseException], Any] | None = None,
+    ) -> None:
+        """Run `work(job)` in a thread, then `done(result)` or `failed(error)`. An earlier job is cancelled."""
+        self.cancel()
+        job = self._job = Job()
+        self._done, self._failed = done, failed or self._state.show_error
+        self._timer = pn.io.PeriodicCallback(callback=self._poll, period=POLL_MS, log=False, background=True)
+        self.param.update(running=True, fraction=None, snapshot=None)
+        Thread(target=job.run, args=(work,), daemon=True, name="dcm-studio worker").start()
+        self._timer.start()
+
+    def stop(self) -> None:
+        """Ask the job to finish early. Its result is still delivered."""
+        if self._job:
+            self._job.stop.set()
+
+    def cancel(self) -> None:
+        """Ask the job to finish early, and drop its result."""
+        if self._job:
+            self._job.stop.set()
+            self._release()
+
+    def wait(self) -> None:
+        """Block until the result is delivered: for scripts, which have no page that polls."""
+        while self._job:
+            self._job.outcome.exception()
+            self._poll()
+
+    def _release(self) -> None:
+        self._job = None
+        self._timer.stop()
+        del self._done, self._failed
+        self.running = False
+
+    def _poll(self) -> None:
+        if not (job := self._job):
+            return
+        with self._state.guard(), pn.io.hold():
+            finished = job.outcome.done()
+            self.fraction = job.fraction
+            if job.snapshot is not self.snapshot:
+                self.snapshot = job.snapshot
+            if finished:
+                done, failed = self._done, self._failed
+                self._release()
+                if error := job.outcome.exception():
+                    failed(error)
+                else:
+                    done(job.outcome.result())
