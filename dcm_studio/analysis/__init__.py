@@ -1,5 +1,44 @@
 """The evidence for a fit, as tables: scores, residuals, predictive checks, validation, explanation and selection."""
 
-from dcm_studio.analysis.scores import SCORES, Band, evaluate, predictions, scores
+from dcm_studio.analysis.batch import Cancelled, run_batch
+from dcm_studio.analysis.covariates import comparable, screenable
+from dcm_studio.analysis.effects import covariate_effects, forest
+from dcm_studio.analysis.estimates import individual_parameters, parameter_table, profiles, random_effects
+from dcm_studio.analysis.predictive_check import predictive_check
+from dcm_studio.analysis.residuals import residuals
+from dcm_studio.analysis.scores import SCORES, Band, evaluate, predictions, residuals_by_day, score_table, scores
+from dcm_studio.analysis.selection import Selection, compare_structures, related_structures, screen_covariates
+from dcm_studio.analysis.shap import shap_values
+from dcm_studio.analysis.validation import Replicates, Validation, cross_validate, replicate, validate
 
-__all__ = ["SCORES", "Band", "evaluate", "predictions", "scores"]
+__all__ = [
+    "SCORES",
+    "Band",
+    "Cancelled",
+    "Replicates",
+    "Selection",
+    "Validation",
+    "comparable",
+    "compare_structures",
+    "covariate_effects",
+    "cross_validate",
+    "evaluate",
+    "forest",
+    "individual_parameters",
+    "parameter_table",
+    "predictions",
+    "predictive_check",
+    "profiles",
+    "random_effects",
+    "related_structures",
+    "replicate",
+    "residuals",
+    "residuals_by_day",
+    "run_batch",
+    "score_table",
+    "scores",
+    "screen_covariates",
+    "screenable",
+    "shap_values",
+    "validate",
+]

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from dcm_studio.data import Dataset, Units
+from dcm_studio.data.units import HOURS
 from dcm_studio.errors import DCMError
 
 if TYPE_CHECKING:
-    from dcm_studio.data import Dataset
     from dcm_studio.fitting import Fit
 
 SCORES = {
@@ -116,3 +117,39 @@ def resampled_means(values: pd.DataFrame, patients: pd.Series) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     counts = (np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(RESAMPLES))
     return pd.DataFrame([count @ sums / (count @ sizes) for count in counts], columns=values.columns)
+
+
+def score_table(table: pd.DataFrame, by: str = "model") -> pd.DataFrame:
+    """Stacked `scores` as text, with a row for each value of the column `by`."""
+
+    def text(score: str, estimate: float, lower: float, upper: float) -> str:
+        # As many decimals as give the interval's width two digits.
+        width = upper - lower if upper > lower else abs(estimate) or 1.0
+        digits, sign = (max(0, 1 - int(np.floor(np.log10(width)))), "") if score in ("bias", "rmse") else (0, "%")
+        interval = f" ({lower:z.{digits}f} to {upper:z.{digits}f})" if np.isfinite(lower) else ""
+        return f"{estimate:z.{digits}f}{sign}{interval}"
+
+    rows: dict[str, dict[str, str]] = {}
+    for name, score, *values in table[[by, "score", "estimate", "lower", "upper"]].itertuples(index=False):
+        rows.setdefault(name, {by.capitalize(): name})[SCORES[score]] = text(score, *values)
+    return pd.DataFrame(rows.values())
+
+
+def residuals_by_day(table: pd.DataFrame, units: Units | None = None) -> pd.DataFrame:
+    """Box-plot statistics of level minus PRED for each day, and each `model` if the table has that column.
+
+    A study of under two or over twenty days gets about eight round intervals instead. Whiskers (low, high) reach the
+    furthest residual within 1.5 interquartile ranges of the box. Time with no declared unit is taken for hours.
+    """
+    rows = quantified(table)
+    width, span = 24 / HOURS[units.time if units and units.time else "h"], np.ptp(rows.TIME)
+    if span and not 1.5 <= span / width <= 20:
+        steps = 10 ** np.floor(np.log10(span / 8)) * np.array([1, 2, 5, 10])
+        width = steps[np.abs(np.log(steps * 8 / span)).argmin()]
+    rows = rows.assign(model=rows.get("model", ""), start=rows.TIME // width * width, residual=rows.DV - rows.PRED)
+    records = []
+    for (model, start), residuals in rows.groupby(["model", "start"], sort=False).residual:
+        q1, median, q3 = residuals.quantile([0.25, 0.5, 0.75])
+        inside = residuals[residuals.between(q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1))]
+        records.append((model, start, start + width, len(residuals), inside.min(), q1, median, q3, inside.max()))
+    return pd.DataFrame(records, columns=["model", "start", "end", "levels", "low", "q1", "median", "q3", "high"])

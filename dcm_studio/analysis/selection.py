@@ -1,0 +1,181 @@
+"""Choosing a structure or a set of covariates by the likelihood of held-out patients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio.analysis.batch import Progress, run_batch
+from dcm_studio.analysis.covariates import screenable
+from dcm_studio.analysis.folds import hold_out, split_folds
+from dcm_studio.errors import DCMError
+
+if TYPE_CHECKING:
+    from dcm_studio.data import Dataset
+    from dcm_studio.kinetics import ODEModel, Structure
+    from dcm_studio.model import DCM
+
+# Two almost equal models differ by little and have a tiny standard error too. No gain below the usual threshold for
+# one parameter (chi-squared, p = 0.05) justifies the larger of them.
+LEAST_GAIN = 3.84
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The chosen `model`, the reason in words, and a `table` with a row per candidate.
+
+    `size` counts structural parameters or covariates, `ofv` is summed over held-out patients, `difference` is its
+    excess over the best, `se` the standard error of that paired difference, and `note` says why a fit failed.
+    """
+
+    table: pd.DataFrame
+    model: DCM
+    verdict: str
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string(index=False)}\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table.to_html(index=False, border=0, float_format='{:.1f}'.format)}<p>{escape(self.verdict)}</p>"
+
+
+def compare_structures(
+    model: DCM,
+    data: Dataset,
+    structures: Sequence[str | Structure | ODEModel] | None = None,
+    *,
+    folds: int | str = 5,
+    seed: int = 0,
+    **batch: Any,
+) -> Selection:
+    """Cross-validate the model on each structure: by default `related_structures(model)`."""
+    candidates = [with_structure(model, each) for each in structures or related_structures(model)]
+    models = {each.structure.name: each for each in candidates}
+    ofv = _held_out_ofv(models, split_folds(data, folds, seed, model.covariates), seed, batch)
+    return _select(models, ofv, {name: len(each.structure.parameters) for name, each in models.items()})
+
+
+def screen_covariates(
+    model: DCM,
+    data: Dataset,
+    candidates: Sequence[str] | None = None,
+    *,
+    folds: int | str = 5,
+    seed: int = 0,
+    progress: Progress = True,
+    **batch: Any,
+) -> Selection:
+    """From no covariates, add the one that helps held-out patients most, until the chosen set stops growing."""
+    remaining = list(screenable(data) if candidates is None else candidates)
+    remaining = [name for name in remaining if name not in model.assay and name != folds]
+    if not remaining:
+        raise DCMError("There is no covariate to screen. The data need one that differs between patients.")
+    splits = split_folds(data, folds, seed, remaining)
+    models: dict[str, DCM] = {}
+    ofv: dict[str, pd.Series | str] = {}
+
+    def report(done: int, total: int) -> None:
+        # The number of rounds is not known ahead, so the total allows for one more.
+        if callable(progress):
+            before = len(ofv) * len(splits)
+            progress(before + done, before + total + (len(remaining) - 1) * len(splits))
+
+    batch["progress"] = report if callable(progress) else progress
+    kept: tuple[str, ...] = ()
+    while True:
+        sets = [(*kept, name) for name in remaining] + ([] if kept else [()])
+        new = {" + ".join(names) or "no covariates": with_covariates(model, names) for names in sets}
+        ofv |= _held_out_ofv(new, splits, seed, batch)
+        models |= new
+        selection = _select(models, ofv, {name: len(each.covariates) for name, each in models.items()})
+        chosen = selection.model.covariates
+        if len(chosen) <= len(kept) or len(remaining) == 1:
+            return selection
+        kept, remaining = chosen, [name for name in remaining if name not in chosen]
+
+
+def related_structures(model: DCM) -> list[Structure | ODEModel]:
+    """One to three compartments with the model's absorption and elimination; if oral, with and without a lag."""
+    from dcm_studio.kinetics import Structure
+
+    if not isinstance(model.structure, Structure):
+        raise DCMError("Name the structures to compare with your own model, and list that model among them.")
+    options = model.structure.name[1:]
+    endings = [options.replace("-lag", ""), f"{options}-lag"] if model.structure.oral else [options]
+    return [replace(model.structure, name=f"{size}{ending}") for size in (1, 2, 3) for ending in endings]
+
+
+def with_structure(model: DCM, structure: str | Structure | ODEModel) -> DCM:
+    """The model on another structure, without the settings of parameters that this one lacks."""
+    from dcm_studio.kinetics import Structure
+
+    if isinstance(structure, str):
+        structure = Structure(structure)
+        structure = structure.naming(name for name in model.structure.extra if name in structure.optional)
+    names = structure.parameters
+    random = model.random and (tuple(name for name in model.random if name in names) or None)
+    return model.replace(
+        structure=structure,
+        zeta0={name: value for name, value in model.zeta0.items() if name in names},
+        parameters={name: setting for name, setting in model.parameters.items() if name in names},
+        random=random,
+    )
+
+
+def with_covariates(model: DCM, covariates: Sequence[str]) -> DCM:
+    """The model on these covariates. A parameter keeps away from those it was kept from, and sees any new one."""
+    parameters = dict(model.parameters)
+    for name, setting in parameters.items():
+        if setting.covariates:
+            barred = set(model.covariates) - set(setting.covariates)
+            parameters[name] = replace(setting, covariates=tuple(each for each in covariates if each not in barred))
+    return model.replace(covariates=tuple(covariates), parameters=parameters)
+
+
+def _held_out_ofv(
+    models: dict[str, DCM], splits: list[tuple[Dataset, Dataset]], seed: int, batch: dict[str, Any]
+) -> dict[str, pd.Series | str]:
+    """Each model's objective function value by patient, or the reason why it has none."""
+    results = iter(
+        run_batch(_attempt, [(model, *split, seed) for model in models.values() for split in splits], **batch)
+    )
+    outcomes: dict[str, pd.Series | str] = {}
+    for name in models:
+        parts = [next(results) for _ in splits]
+        failures = [part for part in parts if isinstance(part, str)]
+        outcomes[name] = failures[0] if failures else pd.concat(parts)
+    return outcomes
+
+
+def _attempt(model: DCM, training: Dataset, test: Dataset, seed: int) -> pd.Series | str:
+    """One candidate that cannot be fitted must not cost the user all the others."""
+    try:
+        ofv = hold_out(model, training, test, seed).ofv
+    except DCMError as error:
+        return str(error)
+    return ofv if np.isfinite(ofv).all() else "It gives some held-out levels no likelihood."
+
+
+def _select(models: dict[str, DCM], outcomes: dict[str, pd.Series | str], sizes: dict[str, int]) -> Selection:
+    """The simplest model within one standard error of the best, and of equally simple ones the better."""
+    notes = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
+    ofv = pd.DataFrame({name: outcome for name, outcome in outcomes.items() if name not in notes})
+    if ofv.empty:
+        raise DCMError(f"No candidate could be fitted. {next(iter(notes.values()))}")
+    best = ofv.sum().idxmin()
+    excess = ofv.sub(ofv[best], axis=0)
+    columns = {"size": sizes, "ofv": ofv.sum(), "difference": excess.sum(), "se": excess.std() * np.sqrt(len(ofv))}
+    table = pd.DataFrame(columns).sort_values(["size", "ofv"])
+    chosen = table.index[table.difference <= np.maximum(table.se, LEAST_GAIN)][0]
+    table = table.assign(chosen=table.index == chosen, note=[notes.get(name, "") for name in table.index])
+    if chosen == best:
+        reason = "It predicts held-out patients best, and no simpler candidate comes within one standard error."
+    else:
+        gap = f"{table.difference[chosen]:.1f} ± {table.se[chosen]:.1f}"
+        reason = f"The held-out OFV of {best} is lower by {gap}, which is too little to justify a larger model."
+    return Selection(table.rename_axis("candidate").reset_index(), models[chosen], f"Choose {chosen}. {reason}")

@@ -1,0 +1,159 @@
+"""How well a model predicts patients it has not seen, beside the simple models that it must beat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio.analysis.batch import run_batch
+from dcm_studio.analysis.folds import hold_out, split_folds
+from dcm_studio.analysis.scores import SCORES, Band, predictions, quantified, resampled_means, score_table, scores
+from dcm_studio.errors import DCMError
+
+if TYPE_CHECKING:
+    from dcm_studio.data import Dataset
+    from dcm_studio.fitting import Fit
+    from dcm_studio.model import DCM
+
+MODEL, ALLOMETRIC, NO_COVARIATES = "This model", "Allometric", "No covariates"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation:
+    """Typical predictions (model, ID, TIME, DV, CENS, PRED) of unseen patients. Replace `band` to score them anew."""
+
+    title: str
+    predictions: pd.DataFrame
+    band: Band
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """model, score, estimate, and the 95% interval (lower, upper)."""
+        each = {name: scores(rows, self.band) for name, rows in self.predictions.groupby("model", sort=False)}
+        return pd.concat(each, names=["model"]).reset_index()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The scores as text, a row per model."""
+        return score_table(self.scores)
+
+    @cached_property
+    def gains(self) -> pd.DataFrame:
+        """For each baseline, the percentage by which the model's RMSE is lower, and its interval from paired errors."""
+        rows = quantified(self.predictions)
+        squares = pd.DataFrame(
+            {name: ((own.PRED - own.DV) ** 2).to_numpy() for name, own in rows.groupby("model", sort=False)}
+        )
+        means = pd.concat([squares.mean().to_frame().T, resampled_means(squares, rows.ID[rows.model == MODEL])])
+        gain = 100 * (1 - np.sqrt(means[[MODEL]].to_numpy() / means.drop(columns=MODEL)))
+        return pd.DataFrame(
+            {"estimate": gain.iloc[0], "lower": gain[1:].quantile(0.025), "upper": gain[1:].quantile(0.975)}
+        )
+
+    @property
+    def verdict(self) -> list[str]:
+        """A plain sentence on each baseline."""
+        sentences = []
+        for name, gain, lower, upper in self.gains.itertuples():
+            baseline = "the allometric baseline" if name == ALLOMETRIC else "the baseline with no covariates"
+            outcome = "beats" if lower > 0 else "is worse than" if upper < 0 else "does not beat"
+            size = f"{abs(gain):.1f}% {'lower' if gain >= 0 else 'higher'}"
+            interval = f" (change {-upper:+z.1f}% to {-lower:+z.1f}%, 95% interval)" if np.isfinite(lower) else ""
+            sentences.append(f"This model {outcome} {baseline}: its RMSE is {size}{interval}.")
+        return sentences
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, self.table.to_string(index=False), *self.verdict])
+
+    def _repr_html_(self) -> str:
+        verdict = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.verdict)
+        return f"<p><b>{escape(self.title)}</b></p>{self.table.to_html(index=False, border=0)}{verdict}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replicates:
+    """Typical predictions (seed, ID, TIME, DV, CENS, PRED) of one model trained from several seeds."""
+
+    predictions: pd.DataFrame
+    band: Band
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per seed and a column per score."""
+        return self.predictions.groupby("seed").apply(lambda rows: scores(rows, self.band).estimate)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Mean ± SD over the seeds, as text."""
+        text = {
+            SCORES[name]: f"{values.mean():.3g} ± {values.std():.2g}"
+            if name in ("bias", "rmse")
+            else f"{values.mean():.1f}% ± {values.std():.1f}"
+            for name, values in self.scores.items()
+        }
+        return pd.DataFrame([{"Seeds": len(self.scores), **text}])
+
+    def __repr__(self) -> str:
+        return self.table.to_string(index=False)
+
+
+def cross_validate(
+    model: DCM, data: Dataset, *, folds: int | str = 5, seed: int = 0, band: Band | None = None, **batch: Any
+) -> Validation:
+    """Predict each fold of patients from the others. `batch` takes `jobs`, `progress` and `stop` (see `run_batch`)."""
+    models = {MODEL: model, **baselines(model, data)}
+    splits = split_folds(data, folds, seed, model.covariates)
+    tasks = {
+        (name, fold): (each, *split, seed) for name, each in models.items() for fold, split in enumerate(splits, 1)
+    }
+    results = run_batch(hold_out, list(tasks.values()), **batch)
+    table = _stack([result.predictions for result in results], tasks, "model", "fold")
+    title = f"{len(splits)}-fold cross-validation on {table.ID.nunique():,} patients"
+    if skipped := data.observations.ID.nunique() - table.ID.nunique():
+        title += f" ({skipped} more, with a label that no other fold has, served for training only)"
+    return Validation(title, table, band or Band.for_data(data))
+
+
+def validate(
+    fit: Fit, data: Dataset, *, training: Dataset | None = None, band: Band | None = None, **batch: Any
+) -> Validation:
+    """Predict another study as it is, beside baselines fitted to `training` if that is given."""
+    own = predictions(fit, data)
+    quantified(own)
+    models = baselines(fit.model, training) if training else {}
+    if training and training.weight not in data.covariates:
+        models.pop(ALLOMETRIC, None)
+    results = run_batch(hold_out, [(model, training, data, fit.seed) for model in models.values()], **batch)
+    table = _stack([own, *(result.predictions for result in results)], [MODEL, *models], "model")
+    return Validation(f"Validation on {own.ID.nunique():,} other patients", table, band or Band.for_data(data))
+
+
+def replicate(
+    model: DCM, training: Dataset, test: Dataset, *, seeds: int = 5, band: Band | None = None, **batch: Any
+) -> Replicates:
+    """Train from the seeds 0, 1, ... and score each fit on `test`, to see how much of a result is chance."""
+    if seeds < 2:
+        raise DCMError("A standard deviation needs at least two seeds.")
+    results = run_batch(hold_out, [(model, training, test, seed) for seed in range(seeds)], **batch)
+    table = _stack([result.predictions for result in results], range(seeds), "seed")
+    return Replicates(table, band or Band.for_data(test))
+
+
+def baselines(model: DCM, data: Dataset) -> dict[str, DCM]:
+    """The classical models with the same structure and variability: on body weight if there is one, and on nothing."""
+    from dataclasses import replace
+
+    parameters = {name: replace(setting, covariates=None) for name, setting in model.parameters.items()}
+    plain = model.replace(preset="allometric", covariates=(), assay=(), allometry=True, parameters=parameters)
+    weighed = data.weight is not None and (data.covariates[data.weight] > 0).all()
+    return {**({ALLOMETRIC: plain.replace(covariates=(data.weight,))} if weighed else {}), NO_COVARIATES: plain}
+
+
+def _stack(tables: list[pd.DataFrame], keys: Iterable, *names: str) -> pd.DataFrame:
+    return pd.concat(tables, keys=list(keys), names=names).reset_index(list(names)).reset_index(drop=True)
