@@ -1,0 +1,102 @@
+"""The studies that ship with the package, each with a set-up to start from."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+
+from dcm_studio.data.dataset import Dataset
+from dcm_studio.data.reader import read
+from dcm_studio.data.units import Units
+from dcm_studio.errors import require_known
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`zeta0` holds round guesses for the median patient. `target` and `dose` are examples, not dosing advice."""
+
+    title: str
+    description: str
+    units: Units
+    structure: str
+    covariates: tuple[str, ...]
+    zeta0: dict[str, float]
+    target: dict[str, float]  # low and high level
+    dose: dict[str, float]  # amount, and perhaps every, count and duration
+    simulated: bool = False
+    error: str | None = None
+
+
+_FVIII_UNITS = Units(amount="IU", volume="mL", time="h", concentration="IU/mL")
+_MILLIGRAMS = Units(amount="mg", volume="L", time="h", concentration="mg/L")
+_FVIII_ZETA0 = {"CL": 150.0, "V1": 2500.0, "Q": 150.0, "V2": 2000.0}
+
+SAMPLES = {
+    "fviii-single": Sample(
+        title="Factor VIII, single dose",
+        description="120 simulated adults with haemophilia A: one bolus, then six levels over two days.",
+        units=_FVIII_UNITS,
+        structure="2cmt",
+        covariates=("WT", "AGE", "BGO", "MAJOR"),
+        zeta0=_FVIII_ZETA0,
+        target={"low": 0.3, "high": 1.0},
+        dose={"amount": 2500, "every": 24, "count": 3},
+        simulated=True,
+    ),
+    "fviii-surgery": Sample(
+        title="Factor VIII around surgery",
+        description="110 simulated adults and children: boluses and continuous infusions over days.",
+        units=_FVIII_UNITS,
+        structure="2cmt",
+        covariates=("WT", "AGE", "BGO", "MAJOR"),
+        zeta0=_FVIII_ZETA0,
+        target={"low": 0.8, "high": 1.0},
+        dose={"amount": 2000, "every": 12, "count": 6},
+        simulated=True,
+    ),
+    "theophylline": Sample(
+        title="Theophylline",
+        description="12 subjects: one oral dose, and eleven levels in a day.",
+        units=_MILLIGRAMS,
+        structure="1cmt-oral",
+        covariates=("WT",),
+        zeta0={"CL": 3.0, "V1": 30.0, "KA": 1.5},
+        target={"low": 10, "high": 20},
+        dose={"amount": 300, "every": 8, "count": 9},
+    ),
+    "phenobarbital": Sample(
+        title="Phenobarbital",
+        description="59 newborns in routine care: repeated intravenous doses and sparse levels.",
+        units=_MILLIGRAMS,
+        structure="1cmt",
+        covariates=("WT", "APGAR"),
+        zeta0={"CL": 0.006, "V1": 1.3},
+        target={"low": 15, "high": 30},
+        dose={"amount": 3.5, "every": 12, "count": 14},
+    ),
+    "remifentanil": Sample(
+        title="Remifentanil",
+        description="65 adults aged 20 to 85: one short infusion, densely sampled. Time is in minutes.",
+        units=Units(amount="µg", volume="L", time="min", concentration="ng/mL"),
+        structure="3cmt",
+        covariates=("WT", "AGE", "SEX", "HT", "LBM"),
+        zeta0={"CL": 2.5, "V1": 5.0, "Q": 1.5, "V2": 8.0, "Q3": 0.1, "V3": 4.0},
+        target={"low": 4, "high": 8},
+        dose={"amount": 450, "duration": 30},
+    ),
+    "warfarin": Sample(
+        title="Warfarin",
+        description="32 adults: one oral dose with a lag, followed for up to five days.",
+        units=_MILLIGRAMS,
+        structure="1cmt-oral-lag",
+        covariates=("WT", "AGE", "SEX"),
+        zeta0={"CL": 0.13, "V1": 8.0, "KA": 1.0, "ALAG1": 0.8},
+        target={"low": 1, "high": 3},
+        dose={"amount": 5, "every": 24, "count": 10},
+    ),
+}
+
+
+def sample(name: str) -> Dataset:
+    """Return a sample study, with its units. `SAMPLES` lists them."""
+    require_known("sample", [name], SAMPLES)
+    content = files("dcm_studio_samples").joinpath(f"{name}.csv").read_bytes()
+    return read(content, name=name, units=SAMPLES[name].units)
