@@ -1,0 +1,23 @@
+"""Training, the fitted result and its file."""
+
+from dcm_studio.fitting.conditional import Posterior
+from dcm_studio.fitting.predictor import Predictor
+from dcm_studio.fitting.published import Effect, hazendonk, published
+from dcm_studio.fitting.result import Fit, load
+from dcm_studio.fitting.start import suggest_zeta0
+from dcm_studio.fitting.training import Progress, Training, fit, initial_fit
+
+__all__ = [
+    "Effect",
+    "Fit",
+    "Posterior",
+    "Predictor",
+    "Progress",
+    "Training",
+    "fit",
+    "hazendonk",
+    "initial_fit",
+    "load",
+    "published",
+    "suggest_zeta0",
+]

@@ -1,0 +1,26 @@
+"""Covariates to parameters: specification, encoding, networks and residual error."""
+
+from dcm_studio.model.design import Design, constrain
+from dcm_studio.model.encoding import Covariates, Input
+from dcm_studio.model.error import ERRORS, ResidualError
+from dcm_studio.model.likelihood import Likelihood
+from dcm_studio.model.networks import BranchNetwork, Network, PaperNetwork
+from dcm_studio.model.spec import ASSAY, DCM, NETWORKS, PRESETS, Parameter
+
+__all__ = [
+    "ASSAY",
+    "DCM",
+    "ERRORS",
+    "NETWORKS",
+    "PRESETS",
+    "BranchNetwork",
+    "Covariates",
+    "Design",
+    "Input",
+    "Likelihood",
+    "Network",
+    "PaperNetwork",
+    "Parameter",
+    "ResidualError",
+    "constrain",
+]

@@ -1,0 +1,30 @@
+"""The command line. Results go to standard output, notices to standard error, and bad input exits with 2."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from dcm_studio.cli.arguments import parse
+from dcm_studio.errors import DCMError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")  # redirected output on Windows could not hold µ or ζ otherwise
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        from dcm_studio.cli import commands
+
+        getattr(commands, arguments.command)(arguments)
+    except DCMError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.stdout = io.StringIO()
+    except OSError as error:
+        print(f"{error.filename or 'Error'}: {error.strerror or error}.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,113 @@
+"""What each command does, through the Python API."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import dcm_studio as dcm
+
+_READING = ("endpoint", "covariate_rule", "dates", "categorical", "units", "where", "fill", "lloq", "decimal", "sheet")
+
+
+def serve(given: Namespace) -> None:
+    from dcm_studio.app.server import serve
+
+    serve(given.file, given.port, not given.no_browser, _read_options(given))
+
+
+def check(given: Namespace) -> None:
+    data = _read(given, notices=given.json)
+    print(json.dumps(data.counts()) if given.json else f"{data}\n{data.audit}")
+
+
+def simulate(given: Namespace) -> None:
+    values = {name.upper(): _number_or_column(value) for name, value in given.parameters.items()}
+    _print_table(dcm.simulate(_read(given), _structure(given), values))
+
+
+def fit(given: Namespace) -> None:
+    _check_output(given)
+    data = _read(given)
+    result = dcm.fit(_model(given), data, seed=given.seed, epochs=given.epochs, progress=sys.stderr.isatty())
+    result.save(given.out)
+    if not given.json:
+        print(result)
+        return
+    table = result.summary().set_index("parameter")
+    summary = {
+        "epochs": result.epochs,
+        "converged": result.converged,
+        "parameters": table.estimate.to_dict(),
+        "omega": table.omega.dropna().to_dict(),
+        "shrinkage": result.shrinkage,
+        "error": result.error.model_dump(),
+        "ofv": result.ofv,
+        "notes": result.notes,
+    }
+    print(json.dumps(summary))
+
+
+def predict(given: Namespace) -> None:
+    result, data = dcm.load(given.fit), _read(given)
+    _print_table(result.predict(data, given.individual))
+    for message in result.outside(data.covariates):
+        print(message, file=sys.stderr)
+
+
+def report(given: Namespace) -> None:
+    _check_output(given)
+    dcm.write_report(dcm.load(given.fit), _read(given), given.out)
+
+
+def _read_options(given: Namespace) -> dict[str, Any]:
+    options = {name: getattr(given, name) for name in _READING} | {"columns": dict(given.column) or None}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _read(given: Namespace, notices: bool = True) -> Any:
+    data = dcm.read(given.data, **_read_options(given))
+    if notices and data.audit.notices:
+        print(data.audit, file=sys.stderr)
+    return data
+
+
+def _structure(given: Namespace) -> Any:
+    return dcm.Structure(given.structure, given.transits, given.solver)
+
+
+def _model(given: Namespace) -> Any:
+    return dcm.DCM(
+        _structure(given),
+        given.covariates,
+        {name.upper(): value for name, value in (given.zeta0 | given.fix).items()},
+        preset=given.preset,
+        random=given.random and [name.upper() for name in given.random],
+        full_omega=given.full_omega,
+        error=given.error,
+        parameters={name.upper(): dcm.Parameter(fixed=True) for name in given.fix},
+        allometry=not given.no_allometry,
+        network=given.network,
+        assay=given.assay,
+    )
+
+
+def _check_output(given: Namespace) -> None:
+    """Before the work, so that none is lost to a mistyped path and no input is overwritten."""
+    out = Path(given.out).resolve()
+    if not out.parent.is_dir():
+        raise dcm.DCMError(f"There is no folder {out.parent} to write {out.name} in.")
+    if any(out == Path(getattr(given, name)).resolve() for name in ("data", "fit") if name in given):
+        raise dcm.DCMError(f"--out is {given.out}, which this command reads. Choose another name.")
+
+
+def _number_or_column(value: str) -> float | str:
+    try:
+        return float(value)
+    except ValueError:
+        return value
+
+
+def _print_table(table: Any) -> None:
+    table.to_csv(sys.stdout, index=False, lineterminator="\n")

@@ -1,0 +1,128 @@
+"""Training of the paper's network: Adam on the mean squared error, in full batches."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from dcm_studio.fitting.conditional import Subjects
+from dcm_studio.fitting.population import starting_population
+from dcm_studio.fitting.result import Fit
+from dcm_studio.fitting.start import pooled_fit
+from dcm_studio.fitting.variances import Variances
+from dcm_studio.model import Design, PaperNetwork
+from dcm_studio.model.encoding import encode, min_max
+from dcm_studio.model.terms import EXPONENTS
+
+HIDDEN, LEARNING_RATE = (64, 16), 0.001
+# Converged when WINDOW epochs lower the mean squared error by less than GAIN of it.
+WINDOW, GAIN = 50, 0.05
+
+
+class GradientTrainer:
+    """Given random effects or an error model, the loss is their likelihood instead of the squared error.
+
+    Every tenth epoch then moves the random effects, Ω and σ, as the default preset does.
+    """
+
+    max_epochs, usual_epochs, check_every = 50_000, 300, 10
+
+    def __init__(self, design: Design, seed: int, start: Fit | None) -> None:
+        self.design, model = design, design.model
+        self._untrained = start.network if start and isinstance(start.network, PaperNetwork) else _network(design, seed)
+        self._x = torch.from_numpy(encode(self._untrained.inputs, design.table))
+        self._layers = [torch.tensor(layer, requires_grad=True) for layer in self._untrained.layers]
+        self._moments = [[torch.zeros_like(layer) for layer in self._layers] for _ in range(2)]
+        self._counts = [torch.zeros(()) for _ in self._layers]
+        self._losses: list[float] = []
+        self.random: tuple[str, ...] = ()
+        self.subjects: Subjects | None = None
+        if model.random or model.error:
+            self.random, self.subjects = starting_population(design, self.typical(), start)
+            self._variances = Variances(self.subjects, model.full_omega, 1.5)
+        # Autograd through a numerical solver is slow, and finite differences give the same slopes.
+        structure = model.structure
+        self._by_differences = (not structure.linear or structure.solver == "ode") and len(self._x) == len(design.data)
+
+    def typical(self) -> np.ndarray:
+        with torch.no_grad():
+            return self._untrained.forward(self._x, self._layers).log().numpy()
+
+    def network(self) -> PaperNetwork:
+        layers = tuple(layer.detach().numpy().copy() for layer in self._layers)
+        return self._untrained.model_copy(update={"layers": layers})
+
+    def uninformed(self) -> list[str]:
+        return []
+
+    def converged(self, since: int) -> bool:
+        if since < WINDOW or len(self._losses) <= WINDOW:
+            return False
+        before, now = self._losses[-1 - WINDOW], self._losses[-1]
+        # An OFV per observation is the logarithm of a variance, so there a difference is a share.
+        return before - now <= GAIN * (1 if self.subjects else before)
+
+    def step(self) -> float:
+        values = self._untrained.forward(self._x, self._layers)
+        if self.subjects:
+            loss, objective = self._likelihood(self.subjects, values)
+        else:
+            index, y = self.design.observed
+            objective = torch.nn.functional.mse_loss(self._levels(values).index_select(0, index), y)
+            loss = objective.item()
+        gradients = list(torch.autograd.grad(objective, self._layers))
+        if not np.isfinite(loss + gradients[-1].sum().item()):
+            raise FloatingPointError("the loss or its gradient is not a finite number")
+        with torch.no_grad():
+            adam(
+                self._layers, gradients, *self._moments, [], self._counts, fused=True, amsgrad=False,
+                beta1=0.9, beta2=0.999, lr=LEARNING_RATE, weight_decay=0.0, eps=1e-8, maximize=False,
+            )  # fmt: skip
+        self._losses.append(loss)
+        return loss
+
+    def _levels(self, values: Tensor) -> Tensor:
+        if not self._by_differences:
+            return self.design.concentrations(values)
+        logs = values.log()
+        levels, slopes = self.design.sensitivities(logs.detach().numpy(), np.eye(logs.shape[1])[:, None])
+        moved = (logs - logs.detach())[self.design.schedule.sample_subject]
+        return torch.from_numpy(levels) + (torch.from_numpy(slopes) * moved).sum(-1)
+
+    def _likelihood(self, subjects: Subjects, values: Tensor) -> tuple[float, Tensor]:
+        """The OFV per observation, and a stand-in for it that has the same gradient."""
+        loss = self._losses[-1] if self._losses else np.nan
+        if len(self._losses) % self.check_every == 0:
+            typical = self.typical()
+            subjects.find_modes(typical, rounds=2)
+            line = subjects.linearise(typical)
+            loss = float(subjects.ofv(line).sum() / len(subjects.likelihood))
+            self._variances.update(line, self.design.levels(subjects.individual(typical, subjects.eta)))
+            self._anchor = typical, subjects.eta, line.covariance @ line.information
+        # Between those epochs the random effects give way as the typical parameters move, to stay near their modes.
+        typical, eta, yielding = self._anchor
+        moved = np.zeros_like(eta)
+        np.add.at(moved, self.design.subjects, (values.detach().log().numpy() - typical) @ subjects.placing.T)
+        subjects.eta = eta - np.matvec(yielding, moved / np.bincount(self.design.subjects)[:, None])
+        levels = self._levels(values * torch.from_numpy(np.exp(subjects.individual(0 * typical, subjects.eta))))
+        score = subjects.likelihood.slopes(levels.detach().numpy(), subjects.error).score
+        return loss, -2 * (levels[subjects.likelihood.index] * torch.from_numpy(score)).mean()
+
+
+def _network(design: Design, seed: int) -> PaperNetwork:
+    model = design.model
+    complete = set(model.estimated) <= set(model.zeta0)
+    suggested = np.ones(len(model.outputs)) if complete else np.exp(pooled_fit(design))
+    scale = np.array([model.zeta0.get(name, value) for name, value in zip(model.outputs, suggested, strict=True)])
+    if model.preset == "paper-standard":
+        # A softplus cannot climb to 2,500 mL, so volumes and clearances count in the power of 1,000 nearest V1.
+        volume = scale[model.outputs.index("V1")] if "V1" in model.outputs else 1.0
+        scale = np.where(np.isin(model.outputs, list(EXPONENTS)), 1000.0 ** np.round(np.log10(volume) / 3), 1.0)
+    inputs, rng, layers = min_max(model.covariates, design.seen), np.random.default_rng(seed), []
+    for before, after in pairwise([len(inputs), *HIDDEN, len(model.outputs)]):
+        reach = np.sqrt(6 / (before + after))  # Glorot's uniform start
+        layers += [rng.uniform(-reach, reach, (after, before)), np.zeros(after)]
+    head = "celu" if model.preset == "paper" else "softplus"
+    return PaperNetwork(inputs=tuple(inputs), layers=tuple(layers), head=head, scale=scale)  # type: ignore[arg-type]

@@ -1,0 +1,151 @@
+"""Training of the default and allometric presets: Gauss-Newton steps on weights and random effects together."""
+
+import numpy as np
+
+from dcm_studio.fitting import shrinkage
+from dcm_studio.fitting.conditional import Linearisation, Subjects
+from dcm_studio.fitting.population import starting_population
+from dcm_studio.fitting.result import Fit
+from dcm_studio.fitting.start import pooled_fit
+from dcm_studio.fitting.variances import Variances
+from dcm_studio.model import BranchNetwork, Design
+from dcm_studio.model.terms import Term, untrained
+
+MAIN = ("CL", "V1", "VMAX")
+MAX_STEP, WARM_UP = 0.7, 2
+# Converged when two epochs running gain less log-likelihood than this, for each 100 patients or fewer.
+TOLERANCE = 0.005
+
+
+class MarginalTrainer:
+    """Each epoch linearises every patient at their own parameters and integrates their random effects out.
+
+    That leaves a linear Gaussian model, in which the weights' step, their shrinkage, Ω and σ have closed forms.
+    """
+
+    max_epochs, usual_epochs, check_every = 300, 20, 1
+
+    def __init__(self, design: Design, seed: int, start: Fit | None) -> None:
+        self.design, model = design, design.model
+        self._untrained, terms = untrained(model, design.seen, design.table, design.subjects, seed)
+        self._features, self._weights = self._untrained.features(design.table), self._untrained.weights.copy()
+        self._weights[0] = pooled_fit(design)
+        self._feature = np.array([feature for term in terms for feature in term.features], int)
+        self._output = np.array([term.output for term in terms for _ in term.features], int)
+        centre = self._weights.copy()
+        for name, value in model.zeta0.items():
+            centre[0, model.outputs.index(name)] = np.log(value)
+        self._centre = centre[self._feature, self._output]
+        self._shrinkage = shrinkage.Shrinkage([len(term.features) for term in terms], list(map(self._prior, terms)))
+        if start and isinstance(start.network, BranchNetwork) and start.network.weights.shape == centre.shape:
+            self._weights = start.network.weights.copy()
+        self.random, self.subjects = starting_population(design, self.typical(), start)
+        self._restricted = model.preset == "default"
+        self._variances = Variances(self.subjects, model.full_omega, 1.5 if self._restricted else 10.0)
+        self._covariance = np.diag(1 / self._shrinkage.precision)
+        self._plan_directions()
+        self._gains = [np.inf]
+
+    def _prior(self, term: Term) -> shrinkage.Prior:
+        model = self.design.model
+        name = model.outputs[term.output]
+        if model.preset == "allometric":
+            return shrinkage.FLAT
+        return {
+            "typical": shrinkage.VOUCHED if name in model.zeta0 else shrinkage.SUGGESTED,
+            "linear": shrinkage.MAIN_LINE if name in MAIN else shrinkage.OTHER_LINE,
+            "curve": shrinkage.CURVE,
+            "joint": shrinkage.JOINT,
+            "assay": shrinkage.ASSAY,
+        }[term.kind]
+
+    def _plan_directions(self) -> None:
+        """A weight on a feature that is constant within patients shifts one output, and shares that direction.
+
+        Only a feature that changes over time needs a direction, and so a solve, of its own.
+        """
+        subjects, outputs = self.design.subjects, self.design.model.outputs
+        first = self._features[np.diff(subjects, prepend=-1) != 0]
+        changes = ~np.isclose(self._features, first[subjects], rtol=0, atol=1e-12).all(0)
+        keys = [(f * changes[f], o) for f, o in zip(self._feature, self._output, strict=True)]
+        distinct = list(dict.fromkeys([*((0, outputs.index(name)) for name in self.random), *keys]))
+        self._direction = np.array([distinct.index(key) for key in keys], int)
+        self._membership = np.eye(len(distinct))[self._direction]
+        self._loading = np.where(changes, 1.0, first)[:, self._feature]
+        self._directions = np.zeros((len(distinct), len(subjects) if changes.any() else 1, len(outputs)))
+        for direction, (feature, output) in zip(self._directions, distinct, strict=True):
+            direction[:, output] = self._features[: len(direction), feature]
+
+    def typical(self) -> np.ndarray:
+        return self._features @ self._weights
+
+    def network(self) -> BranchNetwork:
+        estimated = tuple((self._feature * self._weights.shape[1] + self._output).tolist())
+        update = {"weights": self._weights, "estimated": estimated, "covariance": self._covariance}
+        return self._untrained.model_copy(update=update)
+
+    def converged(self, since: int) -> bool:
+        return since > 0 and max(self._gains[-2:]) < TOLERANCE * max(1, len(self.design.data) / 100)
+
+    def uninformed(self) -> list[str]:
+        """Parameters whose typical value is still uncertain by a factor of two, or owes most to its prior."""
+        variance, outputs = self._covariance.diagonal(), self.design.model.outputs
+        vague = (self._feature == 0) & ((variance > np.log(2) ** 2) | (variance * self._shrinkage.precision > 0.5))
+        return [outputs[output] for output in self._output[vague]]
+
+    def step(self) -> float:
+        subjects, n = self.subjects, len(self.random)
+        line = subjects.linearise(self.typical(), self._directions)
+        loss = subjects.ofv(line).sum() / len(subjects.likelihood)
+        # How far each patient's random effects give way when the typical parameters move.
+        yielding = line.covariance @ line.information[:, :n]
+        information, score = self._on_weights(
+            line.information - line.information[:, :, :n] @ yielding,
+            line.score - np.matvec(line.information[:, :, :n], line.step),
+        )
+        apart = self._weights[self._feature, self._output] - self._centre
+        settled = len(self._gains) > WARM_UP
+        for _ in range(3 * settled):
+            self._shrinkage.update(information, score + information @ apart)
+        precision = self._shrinkage.precision
+        covariance = np.linalg.inv(information + np.diag(precision))
+        gain, levels = self._move(line, covariance @ (score - precision * apart), apart, yielding)
+        self._covariance = covariance
+        if levels is not None and len(self._gains) > 1:
+            gain += self._variances.update(line, levels, self._uncertainty() if self._restricted else None)
+        self._gains.append(gain if settled else np.inf)
+        return float(loss)
+
+    def _on_weights(self, information: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sum each patient's quadratic in the directions into one in the weights."""
+        loading, direction = self._loading, self._direction
+        total = np.empty((len(direction), len(direction)))
+        for d, own in enumerate(self._membership.T > 0):
+            total[own] = loading[:, own].T @ (loading * information[:, d, direction])
+        return (total + total.T) / 2, (loading * score[:, direction]).sum(0)
+
+    def _uncertainty(self) -> np.ndarray:
+        """The covariance [subject, direction, direction] that the weights' uncertainty gives each patient."""
+        loading, membership = self._loading, self._membership
+        rows = [(loading[:, own] @ self._covariance[own] * loading) @ membership for own in membership.T > 0]
+        return np.stack(rows, 1)
+
+    def _move(
+        self, line: Linearisation, step: np.ndarray, apart: np.ndarray, yielding: np.ndarray
+    ) -> tuple[float, np.ndarray | None]:
+        """Take as much of the step as lowers the cost. Return the gain, and the levels there."""
+        subjects, precision = self.subjects, self._shrinkage.precision
+        change = np.zeros_like(self._weights)
+        change[self._feature, self._output] = step
+        give_way = -np.matvec(yielding, self._loading * step @ self._membership)
+        before = line.cost.sum() + 0.5 * precision @ apart**2
+        longest = MAX_STEP / max(MAX_STEP, np.abs(self._features @ change).max())
+        for length in longest * np.array([1, 0.4, 0.1, 0.02, 0]):
+            weights = self._weights + length * change
+            candidates = subjects.eta + length * give_way + subjects.towards_modes(line)
+            eta, cost, levels = subjects.best_of(self._features @ weights, candidates)
+            gain = before - cost.sum() - 0.5 * precision @ (apart + length * step) ** 2
+            if gain > -1e-9 * abs(before):
+                self._weights, subjects.eta = weights, eta
+                return gain, levels
+        return 0.0, None

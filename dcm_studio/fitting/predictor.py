@@ -1,0 +1,67 @@
+"""A fit applied to one data set, prepared once for many predictions."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dcm_studio.data import Dataset
+from dcm_studio.errors import DCMError
+from dcm_studio.fitting.conditional import Posterior, Subjects
+from dcm_studio.model import Design
+
+if TYPE_CHECKING:
+    from dcm_studio.fitting.result import Fit
+
+
+class Predictor:
+    """Arrays follow the order of `data.samples`, `data.ids` and `fit.random`."""
+
+    def __init__(self, fit: "Fit", data: Dataset) -> None:
+        self.fit, self.data = fit, _in_units_of(fit, data)
+        self.design = Design(fit.model, self.data, fit.seen)
+        self.typical = fit.network(self.design.table)
+
+    @cached_property
+    def _subjects(self) -> Subjects:
+        return Subjects(self.design, self.fit.random, self.fit.omega.to_numpy(), self.fit.error)
+
+    def _levels(self, eta: np.ndarray | None) -> np.ndarray:
+        return self.design.levels(self.typical if eta is None else self._subjects.individual(self.typical, eta))
+
+    def concentrations(self, eta: np.ndarray | None = None, *, strict: bool = True) -> np.ndarray:
+        """Levels [..., sample] for random effects [..., subject, random], or for the typical patient.
+
+        Where there is no solution, such as a steady state above VMAX, `strict=False` gives NaN and not an error.
+        """
+        return self.design.schedule.require_finite(self._levels(eta)) if strict else self._levels(eta)
+
+    def typical_draws(self, n: int, seed: int = 0) -> np.ndarray:
+        """Typical levels [n, sample] under the uncertainty of the network."""
+        return self.design.levels(self.fit.network.draws(self.design.table, n, np.random.default_rng(seed)))
+
+    def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Levels [sample], and their slopes [sample, random] by each subject's own random effects."""
+        subjects = self._subjects
+        return self.design.sensitivities(subjects.individual(self.typical, eta), subjects.placing[:, None])
+
+    def log_likelihood(self, eta: np.ndarray) -> np.ndarray:
+        """[..., subject] of the observations given the random effects, up to a constant."""
+        return -self._subjects.likelihood.cost(self._levels(eta), self.fit.error)
+
+    def posterior(self) -> Posterior:
+        return self._posterior
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        with np.errstate(all="ignore"):
+            return self._subjects.find_modes(self.typical)
+
+
+def _in_units_of(fit: "Fit", data: Dataset) -> Dataset:
+    """Data that declare no units are taken to be in the fit's. Data in other units are refused."""
+    for kind in ("amount", "time", "concentration"):
+        theirs, ours = getattr(data.units, kind), getattr(fit.units, kind)
+        if theirs and ours and theirs != ours:
+            raise DCMError(f"The data give {kind} in {theirs}, but the model was made for {ours}. Convert the data.")
+    return data.replace(units=fit.units)

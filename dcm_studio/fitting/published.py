@@ -1,0 +1,149 @@
+"""Models from the literature, entered as numbers and then used like any fit."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio.data import Units
+from dcm_studio.errors import DCMError, require_known
+from dcm_studio.fitting.result import Fit
+from dcm_studio.kinetics import ODEModel, Structure
+from dcm_studio.model import ASSAY, DCM, BranchNetwork, Covariates, Input, ResidualError
+
+OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A covariate x multiplies a parameter, or the measurement if `parameter` is "ASSAY". Give one of:
+
+    `exponent`, for (x / reference) ** exponent; or `factor`, for factor ** (x - reference), where x is 1 for the
+    label `level` and 0 for the label `reference`, if the covariate is a category.
+    """
+
+    parameter: str
+    covariate: str
+    _: KW_ONLY
+    exponent: float | None = None
+    factor: float | None = None
+    reference: float | str | None = None
+    level: str | None = None
+
+    def __post_init__(self) -> None:
+        name = f"The effect of {self.covariate} on {self.parameter}"
+        if (self.exponent is None) == (self.factor is None):
+            raise DCMError(f"{name} needs either an exponent or a factor.")
+        if self.factor is not None and not 0 < self.factor < math.inf:
+            raise DCMError(f"{name} has the factor {self.factor}. It must be positive.")
+        if self.level is None and isinstance(self.reference, str):
+            raise DCMError(f"{name} has a label as its reference, so it needs the level that the factor is for.")
+        if self.exponent is not None and (self.level or not 0 < float(self.reference or 0) < math.inf):
+            raise DCMError(f"{name} has an exponent, so it needs a positive reference value and no level.")
+        if not math.isfinite(self.exponent or 0):
+            raise DCMError(f"{name} has the exponent {self.exponent}. It must be a number.")
+
+    def _input(self) -> Input:
+        if self.level is not None:
+            return Input(covariate=self.covariate, level=self.level)
+        middle = float(self.reference or 0)
+        power = self.exponent is not None
+        return Input(covariate=self.covariate, log=power, centre=math.log(middle) if power else middle)
+
+
+def published(
+    structure: str | Structure | ODEModel,
+    typical: Mapping[str, float],
+    effects: Iterable[Effect] = (),
+    *,
+    omega: Mapping[str, float] | pd.DataFrame | None = None,
+    error: Mapping[str, float],
+    units: Units | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+) -> Fit:
+    """A fit from stated values.
+
+    `omega` maps parameters to standard deviations on the log scale, or is a full covariance matrix. `error` holds
+    the standard deviations `additive` and/or `proportional`, or `lognormal`. `ranges` of the study's covariates
+    let a patient outside them be flagged.
+    """
+    effects = list(effects)
+    covariance = _covariance({} if omega is None else omega)
+    model = DCM(
+        structure,
+        [effect.covariate for effect in effects if effect.parameter != ASSAY],
+        typical,
+        random=covariance.index,
+        error=(residual := _error(error)).kind,
+        assay=[effect.covariate for effect in effects if effect.parameter == ASSAY],
+    )
+    if missing := [name for name in model.structure.parameters if name not in typical]:
+        raise DCMError(f"{model.structure.name} needs a typical value for {', '.join(missing)}.")
+    require_known("parameter", [effect.parameter for effect in effects], model.outputs)
+    weights = np.zeros((1 + len(effects), len(model.outputs)))
+    weights[0] = np.log([model.zeta0.get(name, 1.0) for name in model.outputs])
+    reference: dict[str, float | str] = {}
+    levels: dict[str, tuple[str, ...]] = {}
+    for row, effect in zip(weights[1:], effects, strict=True):
+        name = effect.covariate
+        row[model.outputs.index(effect.parameter)] = math.log(effect.factor) if effect.factor else effect.exponent
+        usual = float(effect.reference or 0) if effect.level is None else str(effect.reference or OTHER)
+        if type(reference.setdefault(name, usual)) is not type(usual):
+            raise DCMError(f"{name} is a category in one effect and a number in another.")
+        if effect.level is not None:
+            levels[name] = tuple(dict.fromkeys([*levels.get(name, ()), str(usual), effect.level]))
+    require_known("numeric covariate", ranges or {}, [name for name in reference if name not in levels])
+    seen = Covariates(reference=reference, levels=levels, ranges=dict(ranges or {}))
+    network = BranchNetwork(inputs=tuple(effect._input() for effect in effects), weights=weights)
+    return Fit(model, network, seen, covariance, residual, units or Units(), converged=True)
+
+
+def _covariance(omega: Mapping[str, float] | pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(omega, pd.DataFrame):
+        names = [name for name, sd in omega.items() if sd]
+        omega = pd.DataFrame(np.diag([omega[name] * abs(omega[name]) for name in names]), names, names, float)
+    matrix = omega.to_numpy(float)
+    symmetric = list(omega.index) == list(omega.columns) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
+    if not symmetric or (np.linalg.eigvalsh(matrix) <= 0).any():
+        raise DCMError("Ω must be positive standard deviations, or a symmetric, positive definite covariance matrix.")
+    return omega.astype(float)
+
+
+def _error(sizes: Mapping[str, float]) -> ResidualError:
+    require_known("kind of error", sizes, ("additive", "proportional", "lognormal"))
+    sizes = {part: size for part, size in sizes.items() if size}
+    if (
+        not sizes
+        or not all(0 < size < math.inf for size in sizes.values())
+        or ("lognormal" in sizes and len(sizes) > 1)
+    ):
+        raise DCMError("Give the residual error as positive SDs: additive, proportional or both, or else lognormal.")
+    if "lognormal" in sizes:
+        return ResidualError(kind="lognormal", proportional=sizes["lognormal"])
+    return ResidualError.model_validate({"kind": "combined" if len(sizes) > 1 else next(iter(sizes)), **sizes})
+
+
+def hazendonk() -> Fit:
+    """Perioperative factor VIII, from Hazendonk et al. 2016 (Haematologica 101:1159).
+
+    WT is in kg and AGE in years; BGO (blood group O) and MAJOR (surgery) are 0 or 1. The error is that of the two
+    centres with the smaller additive part.
+    """
+    effects = [
+        *(Effect(name, "WT", exponent=power, reference=68) for name, power in (("CL", 0.75), ("V1", 1), ("Q", 0.75), ("V2", 1))),
+        Effect("CL", "AGE", exponent=-0.17, reference=40),
+        Effect("V1", "AGE", exponent=-0.09, reference=40),
+        Effect("CL", "BGO", factor=1.26),
+        Effect("CL", "MAJOR", factor=0.93),
+    ]  # fmt: skip
+    return published(
+        "2cmt",
+        {"CL": 150, "V1": 2810, "Q": 160, "V2": 1900},
+        effects,
+        omega={"CL": 0.37, "V1": 0.27},
+        error={"additive": 0.05, "proportional": 0.23},
+        units=Units(amount="IU", volume="mL", time="h", concentration="IU/mL"),
+        ranges={"BGO": (0, 1), "MAJOR": (0, 1)},
+    )

@@ -1,0 +1,158 @@
+"""A trained or published model."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dcm_studio.archive import read_limited, write_atomic
+from dcm_studio.data import Dataset, Units
+from dcm_studio.fitting import file
+from dcm_studio.fitting.predictor import Predictor
+from dcm_studio.kinetics import ODEModel, Structure, prediction_table
+from dcm_studio.model import DCM, BranchNetwork, Covariates, PaperNetwork, ResidualError, constrain
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A model with its values. It holds no patient rows and no IDs."""
+
+    model: DCM
+    network: BranchNetwork | PaperNetwork
+    seen: Covariates
+    omega: pd.DataFrame
+    """The covariance of the random effects, on the log scale."""
+    error: ResidualError
+    units: Units
+    seed: int = 0
+    converged: bool = False
+    ofv: float | None = None
+    shrinkage: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    history: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=file.HISTORY, dtype=float))
+
+    @property
+    def structure(self) -> Structure | ODEModel:
+        return self.model.structure
+
+    @property
+    def epochs(self) -> int:
+        return len(self.history)
+
+    @property
+    def random(self) -> tuple[str, ...]:
+        return tuple(self.omega.index)
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """Every column that a prediction needs."""
+        return self.model.columns
+
+    @property
+    def reference(self) -> dict[str, float | str]:
+        """The median patient."""
+        return dict(self.seen.reference)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return dict(self.seen.ranges)
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return dict(self.seen.levels)
+
+    @property
+    def has_uncertainty(self) -> bool:
+        return isinstance(self.network, BranchNetwork) and bool(self.network.estimated)
+
+    def replace(self, **changes: Any) -> "Fit":
+        return replace(self, **changes)
+
+    def outside(self, covariates: pd.DataFrame) -> list[str]:
+        """A sentence for each covariate that goes beyond what training saw."""
+        return self.seen.outside(self.seen.conform(covariates))
+
+    def parameters(self, covariates: pd.DataFrame) -> pd.DataFrame:
+        """The typical parameters of each row of covariates."""
+        table = self.seen.conform(covariates)
+        return pd.DataFrame(self._values(self.network(table), table), table.index, list(self.model.outputs))
+
+    def parameter_draws(self, covariates: pd.DataFrame, n: int, seed: int = 0) -> np.ndarray:
+        """Typical parameters [n, row, parameter] under the uncertainty of the network."""
+        table = self.seen.conform(covariates)
+        return self._values(self.network.draws(table, n, np.random.default_rng(seed)), table)
+
+    def _values(self, log_values: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+        return constrain(self.model, torch.from_numpy(np.exp(log_values)), table).numpy()
+
+    def summary(self) -> pd.DataFrame:
+        """The median patient's parameters with 95% intervals, and the SD and shrinkage of each random effect."""
+        median, names = pd.DataFrame(self.reference, index=[0]), list(self.structure.parameters)
+        lower = upper = np.full(len(names), np.nan)
+        if isinstance(self.network, BranchNetwork) and self.has_uncertainty:
+            table = self.seen.conform(median)
+            spread = np.array([-1.96, 1.96])[:, None, None] * self.network.sd(table)
+            lower, upper = self._values(self.network(table) + spread, table)[:, 0, : len(names)]
+        omega = dict(zip(self.random, np.sqrt(np.diag(self.omega)), strict=True))
+        columns = {
+            "parameter": names,
+            "unit": [self.structure.unit(name, self.units) for name in names],
+            "estimate": self.parameters(median)[names].to_numpy()[0],
+            "lower": lower,
+            "upper": upper,
+            "omega": [omega.get(name, np.nan) for name in names],
+            "shrinkage": [self.shrinkage.get(name, np.nan) for name in names],
+        }
+        return pd.DataFrame(columns)
+
+    def bind(self, data: Dataset) -> Predictor:
+        return Predictor(self, data)
+
+    def predict(self, data: Dataset, individual: bool = False) -> pd.DataFrame:
+        """ID, TIME, DV and PRED of each sample, in file order. PRED never uses DV; IPRED, if asked for, does."""
+        predictor = self.bind(data)
+        own = {"IPRED": predictor.concentrations(predictor.posterior().eta)} if individual else {}
+        return prediction_table(data, PRED=predictor.concentrations(), **own)
+
+    def to_bytes(self) -> bytes:
+        return file.encode(vars(self))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, models: Iterable[ODEModel] = ()) -> "Fit":
+        return cls(**file.decode(content, models))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomic(path, self.to_bytes())
+
+    def _facts(self) -> list[str]:
+        state = f"{'converged' if self.converged else 'stopped'} after {self.epochs} epochs"
+        title = f"{self.structure.name}, {self.model.preset} preset, {state}" if self.epochs else self.structure.name
+        patient = ", ".join(f"{k} {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in self.reference.items())
+        return [
+            title + ("" if self.ofv is None else f", OFV {self.ofv:.1f}"),
+            *([f"Typical values are for {patient}."] if patient else []),
+            f"Residual error: {self.error}.",
+            *self.notes,
+        ]
+
+    def _table(self) -> pd.DataFrame:
+        return self.summary().replace("", np.nan).dropna(axis=1, how="all")
+
+    def __repr__(self) -> str:
+        title, *rest = self._facts()
+        return "\n".join([title, self._table().to_string(index=False, na_rep="", float_format="{:.4g}".format), *rest])
+
+    def _repr_html_(self) -> str:
+        title, *rest = map(escape, self._facts())
+        table = self._table().to_html(index=False, border=0, na_rep="", float_format="{:.4g}".format)
+        return f"<p><b>{title}</b></p>{table}<p>{'<br>'.join(rest)}</p>"
+
+
+def load(path: str | os.PathLike[str], models: Iterable[ODEModel] = ()) -> Fit:
+    """Open a `.dcm` file. `models` holds your own ODE model, if the fit names one."""
+    return Fit.from_bytes(read_limited(path), models)

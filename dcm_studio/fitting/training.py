@@ -1,0 +1,244 @@
+"""Training with progress, stop and continue."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from threading import Event
+
+import numpy as np
+import pandas as pd
+import torch
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from dcm_studio.data import Dataset
+from dcm_studio.errors import DCMError
+from dcm_studio.fitting.conditional import Subjects
+from dcm_studio.fitting.file import HISTORY
+from dcm_studio.fitting.gradient import GradientTrainer
+from dcm_studio.fitting.marginal import MarginalTrainer
+from dcm_studio.fitting.population import ALWAYS
+from dcm_studio.fitting.result import Fit
+from dcm_studio.fitting.start import suggest_zeta0
+from dcm_studio.kinetics import SolverError
+from dcm_studio.model import DCM, Design, ResidualError
+from dcm_studio.model.terms import untrained
+
+# A random effect that was added on trial is dropped if the data leave it this small.
+NEGLIGIBLE = 0.05
+_FAILURES = (FloatingPointError, SolverError, np.linalg.LinAlgError)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`fraction` and `seconds_left` are estimates unless a number of epochs was asked for."""
+
+    epoch: int
+    loss: float
+    held_out: float | None
+    fraction: float
+    seconds_left: float
+    done: bool
+
+
+class Training:
+    """One model's training on one data set. `start` takes up a fit of the same model and data where it stopped."""
+
+    def __init__(
+        self, model: DCM, data: Dataset, validation: Dataset | None = None, seed: int = 0, start: Fit | None = None
+    ) -> None:
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise DCMError(f"The seed is {seed}. It must be a whole number, 0 or more.")
+        self.model, self.data, self.seed = model.for_data(data), data, int(seed)
+        self._unused = len(model.covariates) - len(self.model.covariates)
+        if not self.model.estimated:
+            raise DCMError("Every parameter is fixed, so there is nothing to train. Enter it as a published model.")
+        with _one_thread():
+            self._design = Design(self.model, data)
+            if not (self._design.observed[1] > 0).any():
+                raise DCMError("The data hold no concentration above zero, so there is nothing to fit.")
+            self._trainer = (GradientTrainer if model.is_paper else MarginalTrainer)(self._design, self.seed, start)
+        self._held_out: Design | None = None
+        self._held_out_subjects: Subjects | None = None
+        if validation is not None and len(validation.observations):
+            self._held_out = Design(self.model, validation, self._design.seen)
+        self._history = list(start.history.itertuples(index=False, name=None)) if start else []
+        self._converged, self._failure = bool(start and start.converged), ""
+        self._keep()
+
+    @property
+    def loss_name(self) -> str:
+        return "OFV per observation" if self._trainer.subjects else "Mean squared error"
+
+    def run(
+        self, epochs: int | None = None, stop: Event | None = None, report: Callable[[Progress], None] | None = None
+    ) -> Fit:
+        """Train for exactly `epochs` more, or until converged, or until `stop` is set. Call again to continue."""
+        if epochs is not None and epochs < 0:
+            raise DCMError(f"The number of epochs is {epochs}. It must be 0 or more.")
+        trainer, began = self._trainer, time.perf_counter()
+        limit = trainer.max_epochs if epochs is None else epochs
+        # Stop and Continue must end where an unbroken run does, and Continue after convergence must go on.
+        head_start = 0 if self._converged else len(self._history)
+        self._failure = ""
+        with _one_thread():
+            for count in range(1, limit + 1):
+                if stop and stop.is_set():
+                    break
+                try:
+                    loss, epoch = trainer.step(), len(self._history) + 1
+                    self._converged = bool(trainer.converged(head_start + count))
+                    done = count == limit or (self._converged and epochs is None)
+                    checked = done or epoch == 1 or epoch % trainer.check_every == 0
+                    if checked and not np.isfinite(loss + trainer.typical().sum()):
+                        raise FloatingPointError("a parameter is no longer a finite number")
+                except _FAILURES as failure:
+                    self._converged, self._failure = (
+                        False,
+                        f"Training ended early and kept its last good state: {failure}",
+                    )
+                    break
+                if checked:
+                    self._keep()
+                held_out = self._held_out_loss() if checked else None
+                self._history.append((epoch, loss, np.nan if held_out is None else held_out))
+                if report:
+                    total = (
+                        count if done else epochs or count + trainer.usual_epochs / (1 + count / trainer.usual_epochs)
+                    )
+                    left = (time.perf_counter() - began) * (total / count - 1)
+                    report(Progress(epoch, loss, held_out, count / total, left, done))
+                if done:
+                    break
+        return self.result()
+
+    def _keep(self) -> None:
+        trainer, subjects = self._trainer, self._trainer.subjects
+        self._good = trainer.network(), subjects and (subjects.omega, subjects.error, subjects.eta)
+
+    def _held_out_loss(self) -> float | None:
+        design, trained = self._held_out, self._trainer.subjects
+        if design is None:
+            return None
+        typical = self._good[0](design.table)
+        try:
+            if trained is None:
+                loss = _squared_error(design, typical)
+            else:
+                subjects = self._held_out_subjects or Subjects(
+                    design, self._trainer.random, trained.omega, trained.error
+                )
+                subjects.omega, subjects.error, self._held_out_subjects = trained.omega, trained.error, subjects
+                loss = subjects.find_modes(typical, rounds=3).ofv.sum() / len(subjects.likelihood)
+        except _FAILURES:
+            return None
+        return float(loss) if np.isfinite(loss) else None
+
+    def result(self) -> Fit:
+        """The fit as it stands. Asking for it does not change how training goes on."""
+        if not self._failure:
+            self._keep()
+        (network, population), design, model = self._good, self._design, self.model
+        typical, random, omega = network(design.table), list(self._trainer.random), np.zeros((0, 0))
+        ofv, shrinkage, notes = None, {}, self._notes()
+        with _one_thread():
+            if not population:
+                error = ResidualError(kind="additive", additive=max(_squared_error(design, typical) ** 0.5, 1e-12))
+            else:
+                omega, error, eta = population
+                on_trial = [model.random is None and name not in ALWAYS for name in random]
+                kept = np.flatnonzero(~(np.array(on_trial, bool) & (omega.diagonal() < NEGLIGIBLE**2)))
+                random, omega = [random[i] for i in kept], omega[np.ix_(kept, kept)]
+                subjects = Subjects(design, tuple(random), omega, error)
+                subjects.eta = eta[:, kept]
+                posterior = subjects.find_modes(typical, rounds=10 if self._converged else 1)
+                spread = np.sqrt((posterior.eta[np.unique(subjects.likelihood.subject)] ** 2).mean(0))
+                ofv = float(posterior.ofv.sum())
+                shrinkage = dict(zip(random, (1 - spread / omega.diagonal() ** 0.5).tolist(), strict=True))
+        history = pd.DataFrame(self._history, columns=HISTORY).astype({"loss": float, "held_out": float})
+        return Fit(
+            model, network, design.seen, pd.DataFrame(omega, random, random), error, self.data.units,
+            self.seed, self._converged, ofv, shrinkage, tuple(notes), history,
+        )  # fmt: skip
+
+    def _notes(self) -> Iterator[str]:
+        trainer, seen = self._trainer, self._design.seen
+        if self._failure:
+            yield self._failure.rstrip(".").split("): ")[0] + "."
+        elif not self._converged and len(self._history) >= trainer.max_epochs:
+            yield f"Training had not converged after {len(self._history)} epochs."
+        if self._history and (vague := trainer.uninformed()):
+            yield f"The data say little about {', '.join(vague)}: the estimate rests on ζ0 or its prior."
+        if self._unused:
+            yield "The allometric preset uses body weight only, so it left out the other covariates."
+        if constant := [name for name in self.model.covariates if self._design.table[name].nunique() == 1]:
+            yield f"{', '.join(constant)}: the same for all training patients, so no effect could be learned."
+        if trainer.subjects is None:
+            if (self.data.observations.CENS == 1).any():
+                yield "The squared error took each level below a limit as half of that limit."
+            return
+        likelihood = trainer.subjects.likelihood
+        if likelihood.left_out:
+            yield f"Samples from before any dose ({likelihood.left_out}) say nothing of the model and were left out."
+        if likelihood.zeros:
+            yield f"Levels of zero ({likelihood.zeros}) were taken as censored, at {likelihood.zero_limit:g} or below."
+        if self.model.allometry and not self.model.is_paper and seen.weight in self.model.covariates:
+            yield f"Clearances start from {seen.weight} to the power 0.75, and volumes from {seen.weight} itself."
+
+
+def fit(
+    model: DCM,
+    data: Dataset,
+    *,
+    validation: Dataset | None = None,
+    seed: int = 0,
+    epochs: int | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Train until converged, or for exactly `epochs`. `validation` is only watched; it never steers."""
+    training = Training(model, data, validation, seed)
+    layout = "Training {percentage:3.0f}% |{bar}| {desc}"
+    with tqdm(total=1, bar_format=layout, file=sys.stderr, leave=False, delay=0.5, disable=not progress) as bar:
+
+        def show(now: Progress) -> None:
+            bar.desc = f"epoch {now.epoch}, loss {now.loss:.4g}, about {now.seconds_left:.0f} s left"
+            bar.update(now.fraction - bar.n)
+
+        return training.run(epochs, report=show if progress else None)
+
+
+def initial_fit(model: DCM, data: Dataset) -> Fit:
+    """The model at its ζ0 with allometry and no other effect, to draw over the data before training."""
+    model = model.for_data(data)
+    design = Design(model, data)
+    zeta0 = model.zeta0 if set(model.estimated) <= set(model.zeta0) else suggest_zeta0(model, data) | model.zeta0
+    plain = model.replace(preset="allometric", allometry=model.allometry and not model.is_paper)
+    network, _ = untrained(plain, design.seen, design.table, design.subjects)
+    network.weights[0] = np.log([zeta0.get(name, 1.0) for name in model.outputs])
+    error = ResidualError(kind="proportional", proportional=0.2)
+    return Fit(model, network, design.seen, pd.DataFrame(dtype=float), error, data.units)
+
+
+def _squared_error(design: Design, typical: np.ndarray) -> float:
+    index, y = design.observed
+    return float(np.mean((design.levels(typical)[index.numpy()] - y.numpy()) ** 2))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Small fits crawl when threads wait on a busy core. One thread also makes results repeat exactly."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+            yield
+    finally:
+        torch.set_num_threads(before)

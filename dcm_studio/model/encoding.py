@@ -1,0 +1,163 @@
+"""Covariates to numbers that a network can take, with scaling learned from the training patients."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from dcm_studio.errors import DCMError
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+
+
+class Input(Frozen):
+    """One input of a network: (x - centre) / scale.
+
+    x is the covariate, its logarithm, or 1 where it equals `level`. Below a positive `knee` the logarithm goes on
+    as a straight line, so that an age of 0 in a new patient has an answer.
+    """
+
+    covariate: str
+    level: str | None = None
+    log: bool = False
+    knee: float = 0.0
+    centre: float = 0.0
+    scale: float = 1.0
+
+    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+        column = table[self.covariate]
+        x = (column if self.level is None else column == self.level).to_numpy(float)
+        if self.log and self.knee:
+            x = np.log(np.maximum(x, self.knee)) + np.minimum(x / self.knee - 1, 0)
+        elif self.log:
+            if (x <= 0).any():
+                raise DCMError(
+                    f"{self.covariate} is {x.min():g}. The model raises it to a power, so it must be positive."
+                )
+            x = np.log(x)
+        return (x - self.centre) / self.scale
+
+
+def encode(inputs: Sequence[Input], table: pd.DataFrame) -> np.ndarray:
+    """[row, input]"""
+    return np.array([each(table) for each in inputs]).reshape(len(inputs), len(table)).T
+
+
+class Covariates(Frozen):
+    """What training saw of each covariate. It describes no single patient."""
+
+    reference: dict[str, float | str] = {}
+    ranges: dict[str, tuple[float, float]] = {}
+    levels: dict[str, tuple[str, ...]] = {}
+    unseen: dict[str, tuple[str, ...]] = {}  # labels of the data set that no training patient had
+    weight: str | None = None
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, subjects: np.ndarray, weight: str | None) -> Self:
+        """The reference is the median patient, with the most common label of each category."""
+        reference: dict[str, float | str] = {}
+        ranges, levels, unseen = {}, {}, {}
+        for name, column in table.items():
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                counts = column[np.diff(subjects, prepend=-1) != 0].value_counts(sort=False)
+                reference[name], levels[name] = counts.idxmax(), tuple(counts.index)
+                unseen[name] = tuple(sorted(set(levels[name]) - set(column)))
+            else:
+                typical = column.groupby(subjects).median()
+                reference[name] = typical.mode()[0] if column.nunique() == 2 else typical.median()
+                ranges[name] = column.min(), column.max()
+        weight = weight if weight in ranges else None
+        return cls(reference=reference, ranges=ranges, levels=levels, unseen=unseen, weight=weight)
+
+    def conform(self, table: pd.DataFrame, weight: str | None = None) -> pd.DataFrame:
+        """The model's columns of any table, under the names and types that training had."""
+        columns = {}
+        for name in self.reference:
+            column = table[find_column(name, list(table), weight if name == self.weight else None)]
+            if column.isna().any():
+                raise DCMError(f"{name} has no value. The model needs one.")
+            columns[name] = self._labels(name, column) if name in self.levels else _numbers(name, column)
+        return pd.DataFrame(columns, index=table.index)
+
+    def outside(self, table: pd.DataFrame) -> list[str]:
+        """A sentence for each covariate of a conformed table that goes beyond what training saw."""
+        messages = []
+        for name, (lowest, highest) in self.ranges.items():
+            if len(beyond := table[name][~table[name].between(lowest, highest)]):
+                messages.append(
+                    f"{name} is {beyond.iloc[0]:g}, outside the training range of {lowest:g} to {highest:g}."
+                )
+        for name, labels in self.unseen.items():
+            messages += [f"No training patient had {name} {label}." for label in labels if (table[name] == label).any()]
+        return messages
+
+    def _labels(self, name: str, column: pd.Series) -> pd.Categorical:
+        codes, values = pd.factorize(column)
+        labels = [value if isinstance(value, str) else f"{value:.15g}" for value in values]
+        known = {label.casefold(): label for label in self.levels[name]} | {label: label for label in self.levels[name]}
+        matched = [known.get(label, known.get(label.casefold())) for label in labels]
+        if None in matched:
+            label = labels[matched.index(None)]
+            raise DCMError(
+                f"{name} is {label}, which the model does not know. It knows {', '.join(self.levels[name])}."
+            )
+        positions = np.array([self.levels[name].index(label) for label in matched], int)  # type: ignore[arg-type]
+        return pd.Categorical.from_codes(positions[codes], self.levels[name])
+
+
+def _numbers(name: str, column: pd.Series) -> np.ndarray:
+    numbers = column if column.dtype == float else pd.to_numeric(column.astype(object), errors="coerce")
+    if (wrong := ~np.isfinite(numbers.to_numpy(float))).any():
+        raise DCMError(f"{name} is {column[wrong].iloc[0]}, but the model takes it as a number.")
+    return numbers.to_numpy(float)
+
+
+def find_column(name: str, columns: list[str], weight: str | None = None) -> str:
+    """The column of this name in any letter case. Body weight answers to each of its usual names."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if str(column).casefold() == name.casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    if weight and name.upper() in ("WT", "WEIGHT", "WGT", "BW"):
+        return weight
+    have = f"They have {', '.join(map(str, columns))}." if columns else "They have none."
+    raise DCMError(f"The model needs the covariate {name}, which the data lack. {have}")
+
+
+def standardised(names: Iterable[str], seen: Covariates, table: pd.DataFrame, share: np.ndarray) -> list[Input]:
+    """Inputs that are 0 for the median patient, in standard deviations. `share` gives each patient one vote."""
+    inputs = []
+    for name in names:
+        if name in seen.levels:
+            labels, usual = seen.levels[name], seen.reference[name]
+            # Two labels differ by two units, like the ends of a numeric covariate that is split in halves.
+            labels = tuple(label for label in labels if len(labels) > 2 or label != usual)
+            scale = 0.5 if len(labels) == 1 else 0.5**0.5
+            inputs += [Input(covariate=name, level=label, centre=label == usual, scale=scale) for label in labels]
+            continue
+        (lowest, highest), middle = seen.ranges[name], float(seen.reference[name])
+        if table[name].nunique() == 2:
+            inputs.append(Input(covariate=name, centre=middle, scale=(highest - lowest) / 2))
+        elif lowest < highest:
+            log = lowest > 0
+            plain = Input(covariate=name, log=log, knee=lowest / 2 * log, centre=np.log(middle) if log else middle)
+            x = plain(table)
+            spread = np.average((x - np.average(x, weights=share)) ** 2, weights=share) ** 0.5
+            inputs.append(plain.model_copy(update={"scale": float(spread)}))
+    return inputs
+
+
+def min_max(names: Iterable[str], seen: Covariates) -> list[Input]:
+    """The paper's inputs: numbers from 0 to 1, and an indicator for each label after the first."""
+    inputs = []
+    for name in names:
+        if name in seen.levels:
+            inputs += [Input(covariate=name, level=label) for label in seen.levels[name][1:]]
+        elif (span := seen.ranges[name][1] - seen.ranges[name][0]) > 0:
+            inputs.append(Input(covariate=name, centre=seen.ranges[name][0], scale=span))
+    return inputs

@@ -1,0 +1,44 @@
+"""Residual error: how a measurement differs from the prediction."""
+
+from typing import Literal
+
+import numpy as np
+
+from dcm_studio.model.encoding import Frozen
+
+ERRORS = ("additive", "proportional", "combined", "lognormal")
+_TINY = 1e-300
+
+
+class ResidualError(Frozen):
+    """Standard deviations. The variance is additive² + (proportional · f)².
+
+    Log-normal error keeps its standard deviation on the log scale in `proportional`.
+    """
+
+    kind: Literal["additive", "proportional", "combined", "lognormal"]
+    additive: float = 0.0
+    proportional: float = 0.0
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The standard deviations that this kind has."""
+        return {"additive": ("additive",), "combined": ("additive", "proportional")}.get(self.kind, ("proportional",))
+
+    def transform(self, y: np.ndarray) -> np.ndarray:
+        """To the scale on which the error is normal."""
+        return np.log(np.maximum(y, _TINY)) if self.kind == "lognormal" else y
+
+    def sd(self, f: np.ndarray) -> np.ndarray:
+        """On the transformed scale."""
+        if self.kind == "lognormal":
+            return np.full(np.shape(f), self.proportional)
+        return np.sqrt(self.additive**2 + (self.proportional * f) ** 2)
+
+    def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        noise = self.sd(f) * rng.standard_normal(np.shape(f))
+        return f * np.exp(noise) if self.kind == "lognormal" else f + noise
+
+    def __str__(self) -> str:
+        sizes = {"additive": f"{self.additive:.3g}", "proportional": f"{self.proportional:.1%}"}
+        return f"{self.kind} ({' and '.join(sizes[part] for part in self.parts)})"
