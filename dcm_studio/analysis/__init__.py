@@ -1,7 +1,7 @@
 """The evidence for a fit, as tables: scores, residuals, predictive checks, validation, explanation and selection."""
 
 from dcm_studio.analysis.batch import Cancelled, run_batch
-from dcm_studio.analysis.covariates import comparable, screenable
+from dcm_studio.analysis.covariates import comparable, label, model_covariates, screenable
 from dcm_studio.analysis.effects import covariate_effects, forest
 from dcm_studio.analysis.estimates import individual_parameters, parameter_table, profiles, random_effects
 from dcm_studio.analysis.predictive_check import predictive_check
@@ -25,6 +25,8 @@ __all__ = [
     "evaluate",
     "forest",
     "individual_parameters",
+    "label",
+    "model_covariates",
     "parameter_table",
     "predictions",
     "predictive_check",

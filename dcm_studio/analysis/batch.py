@@ -1,5 +1,6 @@
 """Many fits at once through joblib: on all cores, or on a cluster inside `joblib.parallel_config(backend="dask")`."""
 
+import multiprocessing
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,7 +63,7 @@ def _cancellable(parallel: joblib.Parallel, stop: threading.Event) -> Iterator[N
     try:
         threading.Thread(target=watch, daemon=True).start()
         yield
-    except TimeoutError:
+    except multiprocessing.TimeoutError:
         if stop.is_set():
             raise Cancelled from None
         raise

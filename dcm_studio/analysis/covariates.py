@@ -1,10 +1,15 @@
 """Covariates as ways to group and name patients."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
 from dcm_studio.data import Dataset
 from dcm_studio.errors import DCMError, require_known
+
+if TYPE_CHECKING:
+    from dcm_studio.fitting import Fit
 
 MOST_LABELS = 12
 
@@ -14,6 +19,11 @@ def label(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
     return str(value)
+
+
+def model_covariates(fit: "Fit", data: Dataset) -> pd.DataFrame:
+    """Each patient's first values of the fit's covariates, under the fit's names."""
+    return fit.seen.conform(data.baseline, data.weight)
 
 
 def comparable(data: Dataset) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dcm_studio.analysis.covariates import label
+from dcm_studio.analysis.covariates import label, model_covariates
 
 if TYPE_CHECKING:
     from dcm_studio.data import Dataset
@@ -18,14 +18,18 @@ COLUMNS = ["covariate", "parameter", "value", "label", "estimate", "ratio", "low
 DRAWS = 400
 
 
-def covariate_effects(fit: Fit, *, points: int = 41, seed: int = 0) -> pd.DataFrame:
+def covariate_effects(fit: Fit, data: Dataset | None = None, *, points: int = 41, seed: int = 0) -> pd.DataFrame:
     """Each parameter as one covariate runs over its training range or labels, the others held at the reference.
 
     `estimate` is the parameter and `ratio` its multiple of the reference patient's, with a 95% interval (lower, upper)
-    that is NaN if the fit has no uncertainty. `value` is NaN for labels. Pairs with no effect at all are left out.
+    that is NaN if the fit has no uncertainty. `value` is NaN for labels and 0/1 flags. Pairs with no effect
+    at all are left out. `data` gives the ranges that a published model does not state.
     """
-    grids = {name: np.linspace(low, high, points) for name, (low, high) in fit.ranges.items()}
-    return _effects(fit, {**grids, **fit.levels}, seed)
+    ranges = _ranges(fit, data)
+    flags = {name: ends for name, ends in ranges.items() if ends == (0, 1) and fit.reference[name] in ends}
+    grids = {name: np.linspace(low, high, points) for name, (low, high) in ranges.items()}
+    table = _effects(fit, grids | flags | fit.levels, seed)
+    return table.assign(value=table.value.mask(table.covariate.isin(flags)))
 
 
 def forest(fit: Fit, data: Dataset | None = None, *, seed: int = 0) -> pd.DataFrame:
@@ -33,10 +37,19 @@ def forest(fit: Fit, data: Dataset | None = None, *, seed: int = 0) -> pd.DataFr
     settings: dict[str, Sequence] = {
         name: [level for level in levels if level != fit.reference[name]] for name, levels in fit.levels.items()
     }
-    for name, extremes in fit.ranges.items():
-        ends = extremes if data is None else data.baseline[name].quantile([0.05, 0.95], interpolation="nearest")
+    for name, extremes in _ranges(fit, data).items():
+        ends = (
+            extremes
+            if data is None
+            else model_covariates(fit, data)[name].quantile([0.05, 0.95], interpolation="nearest")
+        )
         settings[name] = sorted(set(ends) - {fit.reference[name]}) or sorted(set(extremes) - {fit.reference[name]})
     return _effects(fit, settings, seed)
+
+
+def _ranges(fit: Fit, data: Dataset | None) -> dict[str, tuple[float, float]]:
+    numbers = pd.DataFrame() if data is None else model_covariates(fit, data).select_dtypes("number")
+    return {name: (values.min(), values.max()) for name, values in numbers.items()} | fit.ranges
 
 
 def _effects(fit: Fit, settings: dict, seed: int) -> pd.DataFrame:

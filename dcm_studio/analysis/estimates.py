@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dcm_studio.analysis.covariates import comparable, label
+from dcm_studio.analysis.covariates import comparable, label, model_covariates
 from dcm_studio.analysis.effects import DRAWS
 from dcm_studio.analysis.timing import given_doses
 
@@ -20,7 +20,7 @@ CURVE_POINTS = 200
 
 def parameter_table(fit: Fit) -> pd.DataFrame:
     """`fit.summary()` followed by the reference patient's half-lives, with their 95% intervals."""
-    reference = pd.DataFrame([fit.reference])
+    reference = pd.DataFrame(fit.reference, index=[0])
     typical = fit.parameters(reference)
     half_lives = fit.structure.half_lives(typical).iloc[0]
     rows = pd.DataFrame({"parameter": half_lives.index, "unit": fit.units.label("time"), "estimate": half_lives})
@@ -33,7 +33,7 @@ def parameter_table(fit: Fit) -> pd.DataFrame:
 def individual_parameters(fit: Fit, data: Dataset) -> pd.DataFrame:
     """Each patient's parameters at their first covariates, given their levels, and their ETA_CL, ETA_V1 ...."""
     eta = _modes(fit, data)
-    parameters = fit.parameters(data.baseline).set_axis(eta.index)
+    parameters = fit.parameters(model_covariates(fit, data))
     parameters[eta.columns] *= np.exp(eta)
     return parameters.join(eta.add_prefix("ETA_"))
 

@@ -11,8 +11,6 @@ from dcm_studio.analysis.scores import predictions
 from dcm_studio.errors import DCMError, require_known
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from dcm_studio.data import Dataset
     from dcm_studio.model import DCM
 
@@ -22,28 +20,21 @@ class HeldOut(NamedTuple):
     ofv: pd.Series  # by ID
 
 
-def split_folds(data: Dataset, folds: int | str, seed: int, covariates: Iterable[str]) -> list[tuple[Dataset, Dataset]]:
-    """(training, held out) for each fold: a number of random folds, or those that a column names.
-
-    A patient with a label that no other fold has could not be predicted, and so is only ever trained on.
-    """
+def split_folds(data: Dataset, folds: int | str, seed: int) -> list[tuple[Dataset, Dataset]]:
+    """(training, held out) for each fold of the patients with levels: random folds, or those that a column names."""
     ids = data.observations.ID.unique()
     if isinstance(folds, str):
         require_known("column", [folds], data.covariates.columns)
-        fold = pd.Series(pd.factorize(data.baseline[folds].loc[ids], sort=True)[0], ids)
+        fold = pd.factorize(data.baseline[folds].loc[ids], sort=True, use_na_sentinel=False)[0]
+        if not fold.any():
+            raise DCMError(f"{folds} is the same for all patients, so it names no folds.")
     elif 2 <= folds <= len(ids):
-        fold = pd.Series(np.random.default_rng(seed).permutation(len(ids)) % folds, ids)
+        fold = np.random.default_rng(seed).permutation(len(ids)) % folds
     else:
-        raise DCMError(f"{len(ids)} patients with levels cannot be split into {folds} folds. Use 2 to one a patient.")
-    row_fold = data.rows.ID.map(fold)
-    require_known("covariate", covariates, data.covariates.columns)
-    for _, labels in data.covariates[list(covariates)].select_dtypes("category").items():
-        alone = row_fold.groupby(labels, observed=True).transform("nunique") == 1
-        fold[fold.index.isin(data.rows.ID[alone])] = -1
-    numbers = sorted(set(fold) - {-1})
-    if len(numbers) < 2:
-        raise DCMError("Fewer than two folds can be predicted. Untick covariates whose labels single out patients.")
-    return [(data.select(fold.index[fold != each]), data.select(fold.index[fold == each])) for each in numbers]
+        raise DCMError(
+            f"{len(ids)} patients with levels cannot make {folds} folds. Use at least 2, each with a patient."
+        )
+    return [(data.select(ids[fold != each]), data.select(ids[fold == each])) for each in np.unique(fold)]
 
 
 def hold_out(model: DCM, training: Dataset, test: Dataset, seed: int) -> HeldOut:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dcm_studio.analysis.covariates import strata
-from dcm_studio.analysis.simulation import true_levels
+from dcm_studio.analysis.simulation import as_fitted, true_levels
 from dcm_studio.analysis.timing import time_after_dose
 from dcm_studio.errors import DCMError, require_known
 
@@ -31,6 +32,7 @@ def predictive_check(
     against: str = "TIME",
     bins: int | Sequence[float] | None = None,
     seed: int = 0,
+    stop: Event | None = None,
 ) -> pd.DataFrame:
     """A row per stratum, bin and statistic ("5%", "50%", "95%" and, if a level is censored, the share "censored").
 
@@ -41,6 +43,7 @@ def predictive_check(
     require_known("axis", [against], ["TIME", "TAD"])
     if replicates < 20:
         raise DCMError(f"{replicates} replicates give no 95% range. Use at least 20; 500 is usual.")
+    data = as_fitted(fit, data)
     rows = data.observations.assign(TAD=time_after_dose(data), stratum=strata(data, by)).reset_index(drop=True)
     cells = [
         (stratum, cell)
@@ -66,7 +69,7 @@ def predictive_check(
     level = rows.DV.to_numpy()[None]
     observed = statistics(level, (rows.CENS.to_numpy() != 0) | (level < floor) | (level > ceiling))[0]
     rng = np.random.default_rng(seed)
-    blocks = (fit.error.sample(true, rng) for true in true_levels(fit, data, replicates, rng))
+    blocks = (fit.error.sample(true, rng) for true in true_levels(fit, data, replicates, rng, stop))
     simulated = np.concatenate([statistics(block, (block < floor) | (block > ceiling)) for block in blocks])
     values = np.stack([observed, *np.percentile(simulated, [50, 2.5, 97.5], axis=0)], axis=-1)
 

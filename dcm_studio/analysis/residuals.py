@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from dcm_studio.analysis.simulation import VALUES_AT_ONCE, true_levels
+from dcm_studio.analysis.simulation import VALUES_AT_ONCE, as_fitted, true_levels
 from dcm_studio.analysis.timing import time_after_dose
-from dcm_studio.errors import DCMError
 
 if TYPE_CHECKING:
     from dcm_studio.data import Dataset
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from dcm_studio.model import ResidualError
 
 
-def residuals(fit: Fit, data: Dataset, *, simulations: int = 1000, seed: int = 0) -> pd.DataFrame:
-    """A row per observation: ID, TIME, TAD, DV, CENS, PRED, IPRED, RES, IWRES, CWRES, DCWRES and NPDE.
+def residuals(
+    fit: Fit, data: Dataset, *, simulations: int = 1000, seed: int = 0, stop: Event | None = None
+) -> pd.DataFrame:
+    """A row per level in the likelihood: ID, TIME, TAD, DV, CENS, PRED, IPRED, RES, IWRES, CWRES, DCWRES and NPDE.
 
     CWRES divides by each level's own standard deviation, as nlmixr2 does; DCWRES also removes the correlation within a
     patient, as Hooker et al. (2007) defined it. The weighted residuals of a censored level are those of a value drawn
     beyond its limit, because leaving it out would put a false trend into the rest. `simulations=0` skips the NPDE.
     """
-    if data.observations.empty:
-        raise DCMError("These patients have no measured level, so there are no residuals.")
-    rng = np.random.default_rng(seed)
+    data, rng = as_fitted(fit, data), np.random.default_rng(seed)
     predictor, error = fit.bind(data), fit.error
     observed = data.samples.DV.notna().to_numpy()
     rows = data.observations
@@ -35,11 +35,11 @@ def residuals(fit: Fit, data: Dataset, *, simulations: int = 1000, seed: int = 0
 
     eta = predictor.posterior().eta
     individual, slopes = (values[observed] for values in predictor.jacobian(eta))
+    mean, sd = _moments(individual, rows.DV.to_numpy(), error)
     if error.kind == "lognormal":
-        slopes = np.divide(slopes, individual[:, None], out=np.zeros_like(slopes), where=individual[:, None] > 0)
-    sd = error.sd(individual)
-    level = _imputed(rows, individual, error, rng)
-    individual_residual = level - error.transform(individual)
+        slopes = slopes / np.exp(mean)[:, None]
+    level = _imputed(rows, mean, sd, error, rng)
+    individual_residual = level - mean
     conditional = individual_residual + (slopes * eta[subject]).sum(axis=1)
     spread = slopes @ fit.omega.to_numpy()
 
@@ -66,7 +66,7 @@ def residuals(fit: Fit, data: Dataset, *, simulations: int = 1000, seed: int = 0
         index=rows.index,
     )
     if simulations:
-        table["NPDE"] = _npde(fit, data, level, simulations, rng)
+        table["NPDE"] = _npde(fit, data, level, simulations, rng, stop)
     return table.reset_index(drop=True)
 
 
@@ -74,15 +74,26 @@ def _by_patient(subject: np.ndarray) -> list[np.ndarray]:
     return np.split(np.arange(len(subject)), np.flatnonzero(np.diff(subject)) + 1)
 
 
-def _imputed(rows: pd.DataFrame, individual: np.ndarray, error: ResidualError, rng: np.random.Generator) -> np.ndarray:
+def _moments(predicted: np.ndarray, levels: np.ndarray, error: ResidualError) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and SD on the error model's scale. As in the likelihood, a prediction of zero keeps both finite."""
+    from dcm_studio.model.likelihood import FLOOR
+
+    smallest = levels[levels > 0].min(initial=1.0)
+    size = np.sqrt(predicted**2 + (FLOOR * np.maximum(levels, smallest)) ** 2)
+    return np.log(size) if error.kind == "lognormal" else predicted, error.sd(size)
+
+
+def _imputed(
+    rows: pd.DataFrame, mean: np.ndarray, sd: np.ndarray, error: ResidualError, rng: np.random.Generator
+) -> np.ndarray:
     """Levels on the error model's scale, each censored one drawn from the error distribution within its limits."""
     level = np.array(error.transform(rows.DV.to_numpy()))
     censored = (rows.CENS != 0).to_numpy()
     side, limit = rows.CENS.to_numpy()[censored], rows.LIMIT.to_numpy()[censored]
-    mean, sd = error.transform(individual[censored]), error.sd(individual[censored])
+    mean, sd = mean[censored], sd[censored]
     # Mirrored so that the draw is always below `near`, and in logs, which stay exact far into the tail.
     near = scipy.special.log_ndtr(side * (level[censored] - mean) / sd)
-    far = scipy.special.log_ndtr(np.where(np.isnan(limit), -np.inf, side * (error.transform(limit) - mean) / sd))
+    far = scipy.special.log_ndtr(np.where(limit > 0, side * (error.transform(limit) - mean) / sd, -np.inf))
     share = rng.uniform(size=len(side))
     level[censored] = mean + side * sd * scipy.special.ndtri_exp(
         np.logaddexp(near + np.log(share), far + np.log1p(-share))
@@ -90,7 +101,9 @@ def _imputed(rows: pd.DataFrame, individual: np.ndarray, error: ResidualError, r
     return level
 
 
-def _npde(fit: Fit, data: Dataset, level: np.ndarray, simulations: int, rng: np.random.Generator) -> np.ndarray:
+def _npde(
+    fit: Fit, data: Dataset, level: np.ndarray, simulations: int, rng: np.random.Generator, stop: Event | None
+) -> np.ndarray:
     """The normal score of each decorrelated level's rank among its simulations (Brendel et al. 2006)."""
     ids = data.observations.ID.to_numpy()
     patients = _by_patient(data.observations.SUBJECT.to_numpy())
@@ -98,19 +111,19 @@ def _npde(fit: Fit, data: Dataset, level: np.ndarray, simulations: int, rng: np.
     below = np.empty(len(level))
     for start in range(0, len(patients), size):
         group = patients[start : start + size]
-        true = np.concatenate(list(true_levels(fit, data.select([ids[own[0]] for own in group]), simulations, rng)))
+        part = data.select([ids[own[0]] for own in group])
+        true = np.concatenate(list(true_levels(fit, part, simulations, rng, stop)))
+        mean, sd = _moments(true, part.observations.DV.to_numpy(), fit.error)
         for own in group:
-            below[own] = _simulations_below(level[own], true[:, own - group[0][0]], fit.error, rng)
+            columns = own - group[0][0]
+            below[own] = _simulations_below(level[own], mean[:, columns], sd[:, columns], rng)
     return scipy.special.ndtri((below + 0.5) / (simulations + 1))
 
 
-def _simulations_below(
-    level: np.ndarray, true: np.ndarray, error: ResidualError, rng: np.random.Generator
-) -> np.ndarray:
-    mean, sd = error.transform(true), error.sd(true)
+def _simulations_below(level: np.ndarray, mean: np.ndarray, sd: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     centred = mean - mean.mean(axis=0)
     # The residual variance enters exactly, so the matrix has full rank even with more levels than simulations.
-    covariance = centred.T @ centred / len(true) + np.diag((sd**2).mean(axis=0))
-    differences = mean + sd * rng.standard_normal(true.shape) - level
+    covariance = centred.T @ centred / len(mean) + np.diag((sd**2).mean(axis=0))
+    differences = mean + sd * rng.standard_normal(mean.shape) - level
     decorrelated = scipy.linalg.solve_triangular(np.linalg.cholesky(covariance), differences.T, lower=True)
     return (decorrelated < 0).sum(axis=1)

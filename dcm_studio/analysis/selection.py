@@ -13,7 +13,7 @@ import pandas as pd
 from dcm_studio.analysis.batch import Progress, run_batch
 from dcm_studio.analysis.covariates import screenable
 from dcm_studio.analysis.folds import hold_out, split_folds
-from dcm_studio.errors import DCMError
+from dcm_studio.errors import DCMError, require_known
 
 if TYPE_CHECKING:
     from dcm_studio.data import Dataset
@@ -56,7 +56,7 @@ def compare_structures(
     """Cross-validate the model on each structure: by default `related_structures(model)`."""
     candidates = [with_structure(model, each) for each in structures or related_structures(model)]
     models = {each.structure.name: each for each in candidates}
-    ofv = _held_out_ofv(models, split_folds(data, folds, seed, model.covariates), seed, batch)
+    ofv = _held_out_ofv(models, split_folds(data, folds, seed), seed, batch)
     return _select(models, ofv, {name: len(each.structure.parameters) for name, each in models.items()})
 
 
@@ -75,7 +75,10 @@ def screen_covariates(
     remaining = [name for name in remaining if name not in model.assay and name != folds]
     if not remaining:
         raise DCMError("There is no covariate to screen. The data need one that differs between patients.")
-    splits = split_folds(data, folds, seed, remaining)
+    require_known("covariate", remaining, data.covariates.columns)
+    if model.preset == "allometric":  # which would ignore every covariate but weight
+        model = model.replace(preset="default")
+    splits = split_folds(data, folds, seed)
     models: dict[str, DCM] = {}
     ofv: dict[str, pd.Series | str] = {}
 

@@ -9,34 +9,32 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dcm_studio.analysis.covariates import label
-from dcm_studio.errors import require_known
+from dcm_studio.analysis.covariates import label, model_covariates
 
 if TYPE_CHECKING:
     from dcm_studio.data import Dataset
     from dcm_studio.fitting import Fit
 
 COLUMNS = ["ID", "parameter", "covariate", "label", "rank", "shap", "base", "prediction"]
-MOST_EXACT, ORDERINGS, ROWS_AT_ONCE = 7, 8, 50_000
+BACKGROUND, MOST_EXACT, ORDERINGS, ROWS_AT_ONCE = 50, 7, 8, 50_000
 
 
 def shap_values(
-    fit: Fit, data: Dataset, ids: Sequence[str] | None = None, *, background: int = 50, seed: int = 0
+    fit: Fit, data: Dataset, ids: Sequence[str] | None = None, *, background: Dataset | None = None, seed: int = 0
 ) -> pd.DataFrame:
     """A row per patient (all, or `ids`), parameter and covariate, from each patient's first covariate values.
 
     `shap` is in the parameter's unit, and a patient's values add up to `prediction` minus `base`, the mean over up to
-    `background` patients of `data`. They are exact for up to seven covariates and from sampled orderings beyond.
+    50 patients of `background` (else of `data`). They are exact up to seven covariates, and sampled beyond.
     `label` is the covariate's value and `rank` its place among the patients from 0 to 1 (NaN for a category).
     """
-    names = list(fit.covariates)
+    names = list(fit.reference)
     if not names:
         return pd.DataFrame(columns=COLUMNS)
-    require_known("covariate", names, data.covariates.columns)
-    everyone = data.baseline[names]
-    patients = everyone if ids is None else data.select(ids).baseline[names]
+    everyone = model_covariates(fit, background or data)
+    patients = model_covariates(fit, data if ids is None else data.select(ids))
     rng = np.random.default_rng(seed)
-    others = everyone.sample(min(background, len(everyone)), random_state=rng)
+    others = everyone.sample(min(BACKGROUND, len(everyone)), random_state=rng)
     coalitions, weights = _exact(len(names)) if len(names) <= MOST_EXACT else _sampled(len(names), rng)
 
     size = max(1, ROWS_AT_ONCE // (len(coalitions) * len(others)))
@@ -45,7 +43,9 @@ def shap_values(
 
     typical = fit.parameters(patients).set_axis(patients.index)
     index = pd.MultiIndex.from_product([patients.index, typical.columns, names], names=COLUMNS[:3])
-    ranks = everyone.select_dtypes("number").rank(pct=True).reindex(index=patients.index, columns=names)
+    ranks = (
+        model_covariates(fit, data).select_dtypes("number").rank(pct=True).reindex(index=patients.index, columns=names)
+    )
     columns = {
         "label": patients.astype(object).map(label).to_numpy()[:, None],
         "rank": ranks.to_numpy()[:, None],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -108,15 +108,13 @@ def cross_validate(
 ) -> Validation:
     """Predict each fold of patients from the others. `batch` takes `jobs`, `progress` and `stop` (see `run_batch`)."""
     models = {MODEL: model, **baselines(model, data)}
-    splits = split_folds(data, folds, seed, model.covariates)
+    splits = split_folds(data, folds, seed)
     tasks = {
         (name, fold): (each, *split, seed) for name, each in models.items() for fold, split in enumerate(splits, 1)
     }
     results = run_batch(hold_out, list(tasks.values()), **batch)
     table = _stack([result.predictions for result in results], tasks, "model", "fold")
     title = f"{len(splits)}-fold cross-validation on {table.ID.nunique():,} patients"
-    if skipped := data.observations.ID.nunique() - table.ID.nunique():
-        title += f" ({skipped} more, with a label that no other fold has, served for training only)"
     return Validation(title, table, band or Band.for_data(data))
 
 
@@ -127,7 +125,7 @@ def validate(
     own = predictions(fit, data)
     quantified(own)
     models = baselines(fit.model, training) if training else {}
-    if training and training.weight not in data.covariates:
+    if training and training.weight not in data.covariates and data.weight is None:
         models.pop(ALLOMETRIC, None)
     results = run_batch(hold_out, [(model, training, data, fit.seed) for model in models.values()], **batch)
     table = _stack([own, *(result.predictions for result in results)], [MODEL, *models], "model")
@@ -147,8 +145,6 @@ def replicate(
 
 def baselines(model: DCM, data: Dataset) -> dict[str, DCM]:
     """The classical models with the same structure and variability: on body weight if there is one, and on nothing."""
-    from dataclasses import replace
-
     parameters = {name: replace(setting, covariates=None) for name, setting in model.parameters.items()}
     plain = model.replace(preset="allometric", covariates=(), assay=(), allometry=True, parameters=parameters)
     weighed = data.weight is not None and (data.covariates[data.weight] > 0).all()

@@ -9,25 +9,32 @@ from dcm_studio.plots.diagnostics import (
     residual_boxes,
     residual_scatter,
 )
+from dcm_studio.plots.dosing import attainment, curve, population, scenarios
 from dcm_studio.plots.explanation import covariate_effects, forest, shap_summary, shap_waterfall
 from dcm_studio.plots.individuals import concentrations, profiles
+from dcm_studio.plots.timeline_content import timeline_html
 from dcm_studio.plots.vpc import predictive_check
 
 __all__ = [
     "RESIDUALS",
+    "attainment",
     "concentrations",
     "covariate_effects",
+    "curve",
     "forest",
     "observed_vs_predicted",
     "overlaid_profiles",
+    "population",
     "predictive_check",
     "profiles",
     "random_effects",
     "residual_boxes",
     "residual_scatter",
+    "scenarios",
     "selection",
     "shap_summary",
     "shap_waterfall",
     "theme",
+    "timeline_html",
     "validation_scores",
 ]

@@ -4,6 +4,7 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
+from dcm_studio.analysis import label
 from dcm_studio.errors import require_known
 from dcm_studio.plots import marks, theme
 
@@ -107,11 +108,9 @@ def _curve(rows: pd.DataFrame, values: pd.Series, floor: float) -> tuple[list[hv
 
 
 def _labels(rows: pd.DataFrame, values: pd.Series) -> tuple[list[hv.Element], dict]:
-    rows, counts = rows.assign(value=np.arange(len(rows))), values.value_counts()
+    rows, counts = rows.assign(value=np.arange(len(rows))), values.astype(object).map(label).value_counts()
     whiskers = hv.Segments((rows.value, rows.lower, rows.value, rows.upper)).opts(color=theme.BLUE, line_width=2)
-    names = [
-        f"{label} (n = {counts.get(label, 0)})" if len(values) and len(rows) <= 3 else label for label in rows.label
-    ]
+    names = [f"{name} (n = {counts.get(name, 0)})" if len(values) and len(rows) <= 3 else name for name in rows.label]
     axis = {"xticks": marks.ticks(names, 20), "xlim": (-0.6, len(rows) - 0.4), "xrotation": 45 * (len(rows) > 5)}
     return [marks.dots(rows, "value", "ratio", _RATIO, size=9, alpha=1), whiskers], axis
 

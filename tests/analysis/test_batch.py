@@ -1,0 +1,60 @@
+import operator
+import threading
+import time
+
+import joblib
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+
+from dcm_studio.analysis import Cancelled, cross_validate, run_batch
+from dcm_studio.model import DCM
+
+
+@pytest.fixture(scope="module")
+def validated(study):
+    def run(**batch):
+        model, data = DCM("1cmt", covariates=["WT", "CRCL"]), study.select(study.ids[:16])
+        return cross_validate(model, data, folds=2, progress=False, **batch).predictions
+
+    return run, run(jobs=1)
+
+
+def test_two_workers_give_the_result_of_one(validated):
+    run, serial = validated
+    pd.testing.assert_frame_equal(run(jobs=2), serial, check_exact=True)
+
+
+def test_a_dask_cluster_gives_the_result_of_one_process(validated):
+    run, serial = validated
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+        get_task_stream() as stream,
+    ):
+        on_cluster = run()
+    assert len(stream.data) >= 6  # three models in two folds
+    pd.testing.assert_frame_equal(on_cluster, serial, check_exact=True)
+
+
+def test_progress_counts_each_task():
+    seen = []
+    assert run_batch(operator.add, [(1, 2), (3, 4)], jobs=1, progress=lambda *step: seen.append(step)) == [3, 7]
+    assert seen == [(0, 2), (1, 2), (2, 2)]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_stop_ends_a_batch_without_waiting_for_its_tasks_and_the_next_one_runs(jobs):
+    stop = threading.Event()
+    with pytest.raises(Cancelled):
+        run_batch(time.sleep, [(0,), (3600,)], jobs=jobs, stop=stop, progress=lambda done, _: done and stop.set())
+    assert run_batch(abs, [(-1,)], jobs=1, progress=False) == [1]
+
+
+def test_stop_ends_a_batch_in_the_middle_of_its_first_task():
+    stop = threading.Event()
+    threading.Timer(0.2, stop.set).start()
+    with pytest.raises(Cancelled):
+        run_batch(time.sleep, [(3600,)] * 3, jobs=2, stop=stop, progress=False)
