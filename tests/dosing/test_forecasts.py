@@ -1,0 +1,120 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+from dcm_studio.data import bolus, infusion, patient, read
+from dcm_studio.dosing import forecast
+from dcm_studio.errors import DCMError
+from dcm_studio.fitting import published
+
+DOSES = bolus(200, every=12, count=3)
+LEVELS = {2: 11.0, 24: 1.2}
+
+
+def test_mode_and_draws_match_quadrature(fit, exact_posterior):
+    eta, weights = exact_posterior(DOSES, LEVELS)
+    known = forecast(fit, patient({"WT": 70}, DOSES, LEVELS))
+    assert known.mode == pytest.approx(eta[weights.argmax()], abs=0.01)
+    for k in range(2):
+        order = np.argsort(eta[:, k])
+        exact = np.interp([0.05, 0.5, 0.95], weights[order].cumsum(), eta[order, k])
+        assert np.quantile(known.draws[:, k], [0.05, 0.5, 0.95]) == pytest.approx(exact, abs=0.025)
+
+
+def test_a_level_below_the_limit_gives_a_skewed_posterior_that_laplace_misses(fit, by_hand):
+    levels = pd.DataFrame({"TIME": [24], "DV": [0.8], "CENS": [1]})
+    known = forecast(fit, patient({"WT": 70}, bolus(200), levels))
+    eta = np.random.default_rng(0).normal(size=(200_000, 2)) * [0.4, 0.25]
+    f = by_hand(bolus(200), [24], eta)[:, 0]
+    weights = norm.cdf((0.8 - f) / np.hypot(0.1, 0.15 * f))
+    exact = np.average(eta[:, 0], weights=weights)
+    assert known.draws[:, 0].mean() == pytest.approx(exact, abs=0.01)
+    assert abs(known.mode[0] - exact) > 0.05
+
+
+def test_two_levels_beat_the_prior_and_the_bands_cover(fit, by_hand):
+    rng, count = np.random.default_rng(1), 150
+    plan, later = bolus(200, every=12, count=6), np.array([30.0, 47, 50, 59, 66, 71])
+    truth = by_hand(plan, [2, 12, *later], rng.normal(size=(count, 2)) * [0.4, 0.25])
+    measured = truth + np.hypot(0.1, 0.15 * truth) * rng.normal(size=truth.shape)
+    errors, covered = [], []
+    for levels, future in zip(measured, truth[:, 2:], strict=True):
+        known = forecast(fit, patient({"WT": 70}, plan, {2: levels[0], 12: levels[1]}), now=12, draws=250)
+        curve = known.simulate(plan, 72).curve
+        at = {name: np.interp(later, curve.TIME, curve[name]) for name in curve}
+        errors.append([np.abs(np.log(at[name] / future)).mean() for name in ("IPRED", "PRED")])
+        covered.append((at["IPRED_DV_LOW"] < levels[2:]) & (levels[2:] < at["IPRED_DV_HIGH"]))
+    individual, prior = np.mean(errors, axis=0)
+    assert individual < 0.6 * prior
+    assert 0.87 <= np.mean(covered) <= 0.93
+
+
+def test_the_a_priori_band_holds_ninety_percent_of_new_patients(fit, by_hand):
+    curve = forecast(fit, {"WT": 50}).simulate(DOSES, 36).curve[::40]
+    levels = by_hand(DOSES, curve.TIME, np.random.default_rng(0).normal(size=(20_000, 2)) * [0.4, 0.25], weight=50)
+    assert (levels < curve.PRED_LOW.values).mean(0) == pytest.approx(0.05, abs=0.012)
+    assert (levels > curve.PRED_HIGH.values).mean(0) == pytest.approx(0.05, abs=0.012)
+    assert curve.PRED.values == pytest.approx(by_hand(DOSES, curve.TIME, [0, 0], weight=50)[0])
+
+
+def test_levels_after_now_are_not_used(fit):
+    early = forecast(fit, patient({"WT": 70}, DOSES, LEVELS), now=10)
+    assert early.mode == pytest.approx(forecast(fit, patient({"WT": 70}, DOSES, {2: 11.0})).mode)
+    assert early.history.total == 200
+
+
+def test_history_stops_a_running_infusion_and_keeps_a_last_bolus(fit):
+    running = forecast(fit, patient({"WT": 70}, infusion(rate=10, duration=48)), now=30)
+    assert [(dose.duration, dose.amount) for dose in running.history] == [(30, 300)]
+    assert forecast(fit, patient({"WT": 70}, DOSES, LEVELS)).history == DOSES.expanded()
+
+
+def test_a_regimen_is_judged_from_now_if_it_continues_the_record_and_else_from_its_start(fit):
+    known = forecast(fit, patient({"WT": 70}, DOSES, LEVELS), now=30)
+    continued, replaced = known.simulate(DOSES + bolus(100, 36)), known.simulate(bolus(300, every=18, count=2))
+    assert (continued.readouts().estimate.total, len(continued.levels)) == (100, 2)
+    assert (replaced.readouts().estimate.total, len(replaced.levels)) == (600, 0)
+
+
+def test_a_future_weight_changes_the_curve_from_then_on(fit):
+    weights = pd.DataFrame({"TIME": [0, 20], "WT": [70, 35]})
+    curve = forecast(fit, patient(weights, bolus(200)), now=0).simulate(until=30).curve
+    slower = 2 * 0.5**0.75 / 10
+    expected = np.where(curve.TIME < 20, 10 * np.exp(-0.1 * curve.TIME), 20 * np.exp(-2 - slower * (curve.TIME - 20)))
+    assert curve.PRED.values == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rule", ["locf", "nocb"])
+def test_the_curve_passes_through_the_fits_own_individual_predictions(fit, rule):
+    text = b"ID,TIME,AMT,DV,WT\n1,0,200,.,70\n1,0,.,9,70\n1,12,.,3,70\n1,12,200,.,60\n1,20,.,6,50\n1,30,.,2,50\n"
+    data = read(text, covariate_rule=rule)
+    known = forecast(fit, data)
+    times = known.levels.TIME.to_numpy() - [0, 1e-7, 0, 0]
+    curve = known.concentrations(data.regimen, times, known.mode[None])[0]
+    assert curve == pytest.approx(fit.predict(data, individual=True).IPRED.values, rel=1e-5)
+
+
+def test_parameters_are_the_typical_ones_times_the_random_effects(fit):
+    known = forecast(fit, patient({"WT": 35}, DOSES, LEVELS))
+    table = known.parameters().set_index("parameter")
+    assert table.typical[["CL", "V1"]].values == pytest.approx([2 * 0.5**0.75, 10])
+    assert (table.individual / table.typical)[["CL", "V1"]].values == pytest.approx(np.exp(known.mode))
+    assert table.individual["t½"] == pytest.approx(np.log(2) * table.individual.V1 / table.individual.CL)
+
+
+def test_it_says_what_is_shown_and_what_is_doubtful(fit):
+    assert "a priori" in forecast(fit).notes[0]
+    fixed = published("1cmt", {"CL": 2, "V1": 20}, error={"additive": 0.5})
+    known = forecast(fixed, patient({}, DOSES, LEVELS))
+    assert "no random effects" in known.notes[0]
+    curve = known.simulate().curve
+    assert curve.IPRED_LOW.values == pytest.approx(curve.PRED.values)
+    assert (curve.IPRED_DV_HIGH - curve.IPRED).values == pytest.approx(1.645 * 0.5, abs=0.02)
+    assert not forecast(fit, patient({"WT": 70}, DOSES, LEVELS)).warnings
+    assert forecast(fit, patient({"WT": 70}, DOSES, {2: 1100.0, 24: 120.0})).warnings
+
+
+def test_several_patients_are_refused(fit):
+    with pytest.raises(DCMError, match="Pick one"):
+        forecast(fit, read(b"ID,TIME,AMT,DV,WT\n1,0,9,.,70\n1,1,.,1,70\n2,0,9,.,70\n2,1,.,1,70\n"))

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+from dcm_studio.data import bolus, infusion, patient, read
+from dcm_studio.dosing import Population, Scenario, Target, attainment, compare_scenarios, forecast
+from dcm_studio.errors import DCMError
+from dcm_studio.fitting import published
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    people = pd.DataFrame({"ID": range(20), "WT": [35, 70] * 10, "SEX": ["f", "m"] * 10, "AGE": range(20, 40)})
+    return read(people.merge(pd.DataFrame({"TIME": [0, 5], "AMT": [123, None], "DV": [None, 4]}), how="cross"))
+
+
+def test_a_scenario_survives_json_and_forecasts_as_its_patient_does(fit):
+    weights = pd.DataFrame({"TIME": [0, 10], "WT": [70, 60]})
+    subject = patient(weights, bolus(200, every=12, count=2), {2: 9, 20: 6}, id="secret")
+    scenario = Scenario.of(fit, subject, target=Target(trough=3))
+    again = Scenario.model_validate_json(scenario.model_dump_json())
+    assert again == scenario
+    assert again.forecast(fit).mode == pytest.approx(forecast(fit, subject).mode)
+    assert "secret" not in scenario.model_dump_json(exclude={"patient"})
+
+
+def test_the_last_dosing_is_carried_on(fit):
+    repeated = Scenario.of(fit, patient({"WT": 70}, bolus(400) + bolus(200, 12) + bolus(200, 24.5), {30: 5}))
+    assert [(dose.time, dose.amount, dose.ii) for dose in repeated.regimen][3:] == [(pytest.approx(36.5), 200, 12)]
+    infused = Scenario.of(fit, patient({"WT": 70}, infusion(rate=20, duration=24), {24: 8}))
+    assert (infused.regimen[1].time, infused.regimen[1].rate) == (24, pytest.approx(20))
+
+
+def test_the_typical_scenario_is_no_ones_record(fit, cohort):
+    scenario = Scenario.typical(fit, cohort)
+    assert (scenario.patient, scenario.levels, scenario.regimen.total) == (None, (), 120)
+
+
+def test_scenarios_are_compared_row_by_row(fit):
+    plans = [Scenario(name=f"{a} mg", regimen=bolus(a), until=24, target=Target(trough=1)) for a in (200, 400)]
+    table = compare_scenarios(fit, plans).set_index("Scenario")
+    assert table["Peak (mg/L)"].to_dict() == pytest.approx({"200 mg": 10, "400 mg": 20})
+    assert table["Time below (%)"].values == pytest.approx([100 * (1 - 10 * np.log(10) / 24), 0], abs=0.5)
+
+
+@pytest.mark.parametrize("per_kg", [False, True])
+def test_subgroup_percentiles_follow_the_volume(fit, cohort, per_kg):
+    table = Population(fit, cohort, per_kg=per_kg).simulate(bolus(2), 12, by="SEX")
+    first = table.groupby("GROUP").first()
+    medians = np.array([7, 7] if per_kg else [0.2, 0.1])
+    assert first.P50.values == pytest.approx(medians, rel=0.01)
+    assert first.P95.values == pytest.approx(medians * np.exp(1.645 * 0.25), rel=0.015)
+
+
+def test_a_continuous_covariate_is_cut_into_thirds(fit, cohort):
+    groups = Population(fit, cohort, size=50).simulate(bolus(2), 12, by="AGE").GROUP.unique()
+    assert list(groups) == ["AGE 20–26", "AGE 27–32", "AGE 33–39"]
+
+
+def test_attainment_at_steady_state_follows_the_clearance(fit):
+    table = attainment(Population(fit), Target(auc=200), doses=[100, 200, 400], intervals=[8, 24])
+    expected = norm.cdf(np.log(table.dose * 24 / table.every / 2 / 200) / 0.4)
+    assert table.probability.values == pytest.approx(expected, abs=0.005)
+
+
+def test_attainment_for_one_patient_is_that_of_each_plan(fit):
+    known, target = forecast(fit, patient({"WT": 70}, bolus(200), {12: 3})), Target(trough=(2, 6))
+    table = attainment(known, target, doses=[100, 150, 300], intervals=[12], until=60)
+    plans = [known.history + bolus(dose, 12, every=12, count=4) for dose in table.dose]
+    assert table.probability.tolist() == [known.simulate(plan, 60, target).probability for plan in plans]
+
+
+def test_what_cannot_be_simulated_is_explained(fit):
+    saturable = published("1cmt-mm", {"VMAX": 20, "KM": 5, "V1": 50}, error={"additive": 1})
+    with pytest.raises(DCMError, match="no steady state"):
+        attainment(Population(saturable), Target(trough=1), [100], [12])
+    with pytest.raises(DCMError, match="body weight"):
+        Population(saturable, per_kg=True)
+    with pytest.raises(DCMError, match="Unknown covariate"):
+        Population(fit).simulate(bolus(1), 12, by="SEX")
