@@ -1,0 +1,125 @@
+"""Forecast curves, pinned scenarios, population bands and target attainment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+
+from dcm_studio.data import Units
+from dcm_studio.dosing import Scenario, Simulation, Target
+from dcm_studio.dosing.clock import each_dose
+from dcm_studio.plots import theme
+
+if TYPE_CHECKING:
+    from dcm_studio.fitting import Fit
+
+
+def curve(simulation: Simulation, *, prior: bool = True, measurement: bool = False) -> hv.Overlay:
+    """A forecast with its 90% band, the a priori one, levels, doses and target.
+
+    With `measurement`, the bands include residual error.
+    """
+    table, patient = simulation.curve, simulation.forecast
+    side = "_DV" if measurement else ""
+    shown = [("PRED", "A priori", theme.TYPICAL, "dashed")] if prior and patient.updated else []
+    shown.append(("IPRED", "Forecast" if patient.updated else "A priori", theme.INDIVIDUAL, "solid"))
+    layers = _target(simulation.target, simulation.window.start, simulation.until)
+    for name, label, colour, dash in shown:
+        layers.append(_band(table, f"{name}{side}_LOW", f"{name}{side}_HIGH", colour, 0.2 if dash == "solid" else 0.1))
+        layers.append(_line(table, name, label, colour).opts(line_dash=dash))
+    starts, durations, amounts = each_dose(simulation.regimen)
+    doses = pd.DataFrame({"TIME": starts, "level": 0.0, "amount": amounts, "duration": durations})
+    marks = hv.Scatter(doses, "TIME", ["level", "amount", "duration"], label="Doses")
+    hover = {"tools": ["hover"], "hover_tooltips": ["TIME", "amount", "duration"]}
+    layers.append(marks.opts(marker="triangle", size=8, color=theme.DOSE, **hover))
+    if len(simulation.levels):
+        levels = hv.Scatter(simulation.levels, "TIME", "DV", label="Levels")
+        layers.append(levels.opts(size=8, color=theme.RED, tools=["hover"]))
+    return _finished(layers, patient.fit.units)
+
+
+def scenarios(fit: Fit, pinned: Iterable[Scenario]) -> hv.Overlay:
+    """Each scenario's forecast and 90% band, over the first one's target."""
+    layers: list[Any] = []
+    for index, scenario in enumerate(pinned):
+        simulation, colour = scenario.simulate(fit), theme.color(index + (index > 1))  # green is the target's
+        if not index:
+            layers += _target(scenario.target, simulation.window.start, scenario.until)
+        layers.append(_band(simulation.curve, "IPRED_LOW", "IPRED_HIGH", colour, 0.12))
+        layers.append(_line(simulation.curve, "IPRED", scenario.name, colour))
+    return _finished(layers, fit.units)
+
+
+def population(table: pd.DataFrame, target: Target | None = None, units: Units | None = None) -> hv.Overlay:
+    """The table of `Population.simulate`: each group's median and 90% band, and the quartiles of a single group."""
+    start = table.TIME.min() if target is None or target.start is None else target.start
+    layers = _target(target or Target(), start, table.TIME.max())
+    for index, (name, group) in enumerate(table.groupby("GROUP", sort=False)):
+        colour, chance = theme.color(index + (index > 1)), group.PROBABILITY.iloc[0]
+        layers.append(_band(group, "P5", "P95", colour, 0.14))
+        if table.GROUP.nunique() == 1:
+            layers.append(_band(group, "P25", "P75", colour, 0.2))
+        layers.append(
+            _line(group, "P50", str(name) if np.isnan(chance) else f"{name}: {chance:.0%} meet the target", colour)
+        )
+    return _finished(layers, units or Units())
+
+
+def attainment(table: pd.DataFrame, units: Units | None = None, *, per_kg: bool = False) -> hv.Overlay:
+    """The table of `attainment` as a grid, with the probability written in each cell."""
+    units = units or Units()
+    cells = pd.DataFrame(
+        {
+            "dose": table.dose.map("{:g}".format),
+            "every": table.every.map("{:g}".format),
+            "chance": 100 * table.probability,
+        }
+    )
+    cells["text"] = cells.chance.map("{:.0f}%".format)
+    grid = hv.HeatMap(cells, ["dose", "every"], "chance").opts(
+        cmap=["#f1f7f5", "#d9eee7", "#bce2d5", "#9bd4c1", "#76c5ab", "#4db494"],
+        clim=(0, 100),
+        line_color="white",
+        line_width=2,
+    )
+    labels = hv.Labels(cells, ["dose", "every"], "text").opts(text_color="#10241e", text_font_size="12px")
+    amount = units.label("amount") + "/kg" * per_kg
+    names = {"xlabel": theme.with_unit("Dose", amount), "ylabel": theme.with_unit("Interval", units.label("time"))}
+    return theme.styled(grid * labels, show_grid=False, **names)
+
+
+def _band(table: pd.DataFrame, low: str, high: str, colour: str, alpha: float) -> hv.Area:
+    band = hv.Area((table.TIME, table[low], table[high]), "TIME", ["level", "upper"])
+    return band.opts(color=colour, alpha=alpha, line_alpha=0)
+
+
+def _line(table: pd.DataFrame, column: str, label: str, colour: str) -> hv.Curve:
+    line = hv.Curve((table.TIME, table[column]), "TIME", "level", label=theme.plain(label))
+    return line.opts(color=colour, line_width=2, tools=["hover"], hover_tooltips=["TIME", "level"])
+
+
+def _target(target: Target, start: float, until: float) -> list[Any]:
+    ends = [*(step.start for step in target.band[1:]), until]
+    ranges = [(step.start, min(end, until), step.low, step.high) for step, end in zip(target.band, ends, strict=False)]
+    ranges += [(start, until, *limits) for limits in (target.trough, target.peak) if limits]
+    edges = [(first, y, last, y) for first, last, *limits in ranges for y in limits if y is not None and first < last]
+    boxes = [(first, low, last, high) for first, last, low, high in ranges if None not in (low, high) and first < last]
+    if not edges:
+        return []
+    names = ["TIME", "level", "end", "top"]
+    return [
+        hv.Rectangles(boxes, names).opts(color=theme.TARGET, alpha=0.1, line_alpha=0),
+        hv.Segments(edges, names, label="Target").opts(color=theme.TARGET, line_width=1.3, show_legend=True),
+    ]
+
+
+def _finished(layers: list[Any], units: Units) -> hv.Overlay:
+    time, level = (
+        theme.with_unit("Time", units.label("time")),
+        theme.with_unit("Concentration", units.label("concentration")),
+    )
+    return theme.styled(hv.Overlay(layers), xlabel=time, ylabel=level, height=340)

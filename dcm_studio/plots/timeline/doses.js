@@ -1,0 +1,77 @@
+// Doses as values, with the fields of Python's Dose: time, amount, duration, cmt, ii, addl, ss.
+
+const MOST_DOSES = 1000;
+
+const startsOf = (dose) => Array.from({ length: dose.addl + 1 }, (_, k) => dose.time + k * dose.ii);
+const endOf = (dose) => dose.time + dose.addl * dose.ii + dose.duration;
+const byTime = (items) => [...items].sort((a, b) => a.time - b.time);
+const countDoses = (doses) => doses.reduce((count, dose) => count + dose.addl + 1, 0);
+
+/** When the dose after this one would be due: a series keeps its rhythm, and an infusion is followed at once. */
+const nextAfter = (dose, pause) => dose.time + (dose.addl ? (dose.addl + 1) * dose.ii : dose.duration || pause);
+
+/** `count` doses of a series, from its dose number `first`. Only the first of all carries the steady state. */
+function partOf(dose, first, count) {
+  if (count <= 0) return [];
+  const ss = first === 0 ? dose.ss : 0;
+  return [{ ...dose, time: tidy(dose.time + first * dose.ii), addl: count - 1, ss, ii: count > 1 || ss ? dose.ii : 0 }];
+}
+
+/** The same drug as pieces that each lie on one side of `time`. */
+function cutDose(dose, time) {
+  const begun = startsOf(dose).filter((start) => start < time - 1e-9).length;
+  if (begun === 0) return [dose];
+  const rest = partOf(dose, begun, dose.addl + 1 - begun);
+  const [last] = partOf(dose, begun - 1, 1);
+  const elapsed = tidy(time - last.time);
+  if (elapsed >= last.duration - 1e-9 || last.ss) return rest.length ? [...partOf(dose, 0, begun), ...rest] : [dose];
+  const given = tidy((last.amount * elapsed) / last.duration);
+  return [
+    ...partOf(dose, 0, begun - 1),
+    { ...last, amount: given, duration: elapsed },
+    { ...last, time, amount: tidy(last.amount - given), duration: tidy(last.duration - elapsed) },
+    ...rest,
+  ];
+}
+
+/** A series or an infusion in two, at `time` if that lies inside it. A single bolus becomes two halves. */
+function splitDose(dose, time, step) {
+  const end = endOf(dose);
+  if (end === dose.time) return [0, step].map((shift) => ({ ...dose, time: dose.time + shift, amount: dose.amount / 2 }));
+  const middle = (dose.time + end) / 2;
+  const inside = [time, snapTo(middle, step), middle].find((at) => at !== null && at > dose.time && at < end);
+  return cutDose(dose, inside);
+}
+
+function drugBetween(doses, from, to) {
+  let total = 0;
+  for (const dose of doses) {
+    for (const start of startsOf(dose)) {
+      const running = Math.max(0, Math.min(start + dose.duration, to) - Math.max(start, from));
+      total += dose.amount * (dose.duration ? running / dose.duration : Number(start >= from && start < to));
+    }
+  }
+  return total;
+}
+
+/** Why a plan cannot stand, or nothing. Python checks again; this answers at once, and in a report. */
+function faultOf(plan, { earliest }) {
+  const { target } = plan;
+  const ranges = [target.trough, target.peak, target.auc, ...target.band.map((step) => [step.low, step.high])];
+  if (plan.doses.some((dose) => !(dose.amount > 0))) return "A dose must be positive.";
+  if (plan.doses.some((dose) => dose.duration < 0 || dose.ii < 0)) return "A duration or interval cannot be negative.";
+  if (plan.doses.some((dose) => dose.addl < 0 || dose.addl % 1)) return "The number of doses is a whole number from 1.";
+  if (plan.doses.some((dose) => (dose.addl || dose.ss) && !dose.ii)) return "Repeated doses need an interval.";
+  if (countDoses(plan.doses) > MOST_DOSES) return `The timeline holds at most ${MOST_DOSES} doses.`;
+  if (earliest !== null && plan.now < earliest) return "This forecast uses the levels shown, so now cannot go back past them.";
+  if (plan.until <= plan.now) return "The horizon must lie after now.";
+  if (target.start !== null && target.start >= plan.until) return "The target must be judged from before the horizon.";
+  if (ranges.some((range) => range?.some((limit) => limit < 0))) return "A limit cannot be negative.";
+  if (ranges.some((range) => range && !range.includes(null) && range[0] >= range[1])) {
+    return "The lower limit must lie below the upper one.";
+  }
+  if (target.band.some((step) => step.low === null && step.high === null)) return "A step needs at least one limit.";
+  if (target.band.some((step, k) => k && step.start <= target.band[k - 1].start)) return "Steps must be in time order.";
+  if ([target.below, target.above].some((share) => share < 0 || share > 1)) return "A share lies between 0 and 100%.";
+  return null;
+}

@@ -1,0 +1,187 @@
+// Mouse, touch and keyboard on the picture, turned into edits.
+
+const DEAD_ZONE = 5; // pixels: a sideways drag leaves the amount alone, and an upward one the time
+
+/** What a drag changes in the plan, as a function of where the pointer is and how far it has come. */
+function dragOf(grab, key, index, editor, scales) {
+  const { plan, doses, setup } = editor;
+  const held = doses[index];
+  const snapped = (time, dx) => (dx ? snapTo(scales.time(scales.x(time) + dx), setup.step) : time);
+  const withChosen = (change) => ({ doses: doses.map((dose, k) => (editor.selected.has(k) ? change(dose) : dose)) });
+  const stretched = (time, end) => {
+    const duration = tidy(end - time);
+    const amount = scales.isLong(held) ? tidy((held.amount * duration) / held.duration) : held.amount;
+    return { doses: doses.with(index, { ...held, time, duration, amount }) };
+  };
+  const shortest = Math.min(setup.step, held?.duration);
+  const limits = plan.target[key] ?? [plan.target.band[key]?.low, plan.target.band[key]?.high];
+  const raised = (limit, dy) => limit === null ? null : Math.max(0, snapTo(scales.level(scales.y(limit) + dy), roundStep((scales.log ? limit : scales.highest) / 200)));
+  const withStep = (changes) => editor.withTarget({ band: plan.target.band.with(key, { ...plan.target.band[key], ...changes }) });
+  const withLimits = (low, high) => (key in plan.target ? editor.withTarget({ [key]: [low, high] }) : withStep({ low, high }));
+  const { chosen } = editor;
+  return {
+    dose(dx, dy) {
+      const shift = editor.allowedShift(chosen, snapped(held.time, dx) - held.time);
+      const factor = Math.max(1 - dy / Math.max(scales.heightOf(held), 30), 0.02);
+      const sized = (dose) => (dy ? editor.snapAmount(dose.amount * factor, scales.isLong(dose) ? dose.duration : 0) : dose.amount);
+      return withChosen((dose) => ({ ...dose, time: tidy(dose.time + shift), amount: sized(dose) }));
+    },
+    start: (dx) => stretched(clamp(snapped(held.time, dx), plan.now, held.time + held.duration - shortest), held.time + held.duration),
+    end: (dx) => stretched(held.time, Math.max(snapped(held.time + held.duration, dx), held.time + shortest)),
+    now: (dx) => ({ now: snapped(plan.now, dx) }),
+    until: (dx) => ({ until: snapped(plan.until, dx) }),
+    low: (_, dy) => withLimits(raised(limits[0], dy), limits[1]),
+    high: (_, dy) => withLimits(limits[0], raised(limits[1], dy)),
+    range: (_, dy) => withLimits(raised(limits[0], dy), raised(limits[1], dy)),
+    step: (dx) => withStep({ start: snapped(plan.target.band[key].start, dx) }),
+  }[grab];
+}
+
+function listenToPointers(timeline, svg) {
+  const { editor, options } = timeline;
+  const pointers = new Map();
+  let gesture = null;
+  const place = (event) => {
+    const { left, top } = svg.getBoundingClientRect();
+    return { x: event.clientX - left, y: event.clientY - top };
+  };
+
+  function select(index, adding) {
+    if (adding && editor.selected.has(index)) editor.selected.delete(index);
+    else if (adding) editor.selected.add(index);
+    else if (!editor.selected.has(index)) editor.selected = new Set([index]);
+  }
+
+  function begin(event, start) {
+    const { scales } = timeline;
+    const { grab, key } = event.target.closest("[data-grab]")?.dataset ?? {};
+    const index = Number(event.target.closest("[data-dose]")?.dataset.dose ?? NaN);
+    const adding = event.shiftKey || event.ctrlKey || event.metaKey;
+    if (index >= 0 && editor.locked(index)) {
+      timeline.say("That dose is history. Drag the now line back past it to change it.");
+      return {};
+    }
+    if (index >= 0) {
+      select(index, adding);
+      editor.cursor = snapTo(scales.time(start.x), editor.setup.step);
+    }
+    if (grab === "lane") {
+      const kept = adding ? [...editor.selected] : [];
+      editor.selected = new Set(kept);
+      const move = (dx) => {
+        options.marquee = [start.x, start.x + dx];
+        const [from, to] = options.marquee.map(scales.time).sort((a, b) => a - b);
+        const touched = (dose) => startsOf(dose).some((time) => time <= to && time + dose.duration >= from);
+        editor.selected = new Set([...kept, ...editor.open.filter((k) => touched(editor.doses[k]))]);
+      };
+      return { move };
+    }
+    const drag = dragOf(grab, key, index, editor, scales);
+    if (!drag) return { move: (dx) => dx && (options.view = [scales.time(scales.left - dx), scales.time(scales.right - dx)]) };
+    timeline.held = scales;
+    return {
+      move: (dx, dy) => editor.preview(drag(dx, dy)),
+      end(moved) {
+        if (!moved && index >= 0 && !adding) editor.selected = new Set([index]);
+        if (moved && grab === "dose") editor.replaceChosen((dose) => [dose]);
+        else if (moved) editor.commit(editor.plan);
+      },
+    };
+  }
+
+  function pinch() {
+    const { scales } = timeline;
+    const [a, b] = [...pointers.values()].map(({ x }) => scales.time(x));
+    const move = () => {
+      const [p, q] = [...pointers.values()].map(({ x }) => x);
+      const perPixel = (b - a) / (q - p);
+      if (perPixel > 0 && Number.isFinite(perPixel)) timeline.look(a + (scales.left - p) * perPixel, a + (scales.right - p) * perPixel);
+    };
+    return { move, start: { x: 0, y: 0 } };
+  }
+
+  function finish(keep) {
+    if (!gesture) return;
+    if (keep) gesture.end?.(gesture.sideways || gesture.upright);
+    else if (timeline.held) editor.commit({});
+    gesture = timeline.held = options.marquee = null;
+    timeline.redraw();
+  }
+
+  svg.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    const start = place(event);
+    pointers.set(event.pointerId, start);
+    finish(false);
+    gesture = pointers.size > 1 ? pinch() : { ...begin(event, start), start };
+    svg.setPointerCapture(event.pointerId);
+    svg.focus({ preventScroll: true, focusVisible: false });
+    timeline.redraw();
+  });
+  svg.addEventListener("pointermove", (event) => {
+    const at = place(event);
+    if (!gesture) return timeline.hover(at);
+    pointers.set(event.pointerId, at);
+    const [dx, dy] = [at.x - gesture.start.x, at.y - gesture.start.y];
+    gesture.sideways ||= Math.abs(dx) > DEAD_ZONE;
+    gesture.upright ||= Math.abs(dy) > DEAD_ZONE;
+    if (gesture.sideways || gesture.upright) gesture.move?.(gesture.sideways ? dx : 0, gesture.upright ? dy : 0);
+    return timeline.redraw();
+  });
+  for (const type of ["pointerup", "pointercancel"]) {
+    svg.addEventListener(type, (event) => {
+      pointers.delete(event.pointerId);
+      finish(type === "pointerup");
+    });
+  }
+  svg.addEventListener("pointerleave", () => timeline.hover(null));
+  svg.addEventListener("keydown", (event) => event.key === "Escape" && finish(false));
+  svg.addEventListener("dblclick", (event) => {
+    const { x, y } = place(event);
+    const time = snapTo(timeline.scales.time(x), editor.setup.step);
+    if (y < timeline.scales.laneTop || editor.selected.size) return;
+    if (time < editor.plan.now) timeline.say("That time is history. Drag the now line back to add a dose there.");
+    else timeline.say(editor.addLike(editor.setup.oral ? "oral" : "bolus", time));
+  });
+  svg.addEventListener("wheel", (event) => {
+    // The page keeps the wheel until the picture has been clicked.
+    if (gesture || !(event.ctrlKey || svg.matches(":focus"))) return;
+    event.preventDefault();
+    timeline.zoom(Math.exp(clamp(event.deltaY, -100, 100) / 400), timeline.scales.time(place(event).x));
+  }, { passive: false });
+}
+
+function listenToKeys(timeline, svg) {
+  const { editor } = timeline;
+  const sideways = (direction) => (event) => {
+    if (!editor.selected.size) return timeline.pan(direction / 10);
+    return event.shiftKey ? editor.lengthen(direction) : editor.nudge(direction);
+  };
+  const keys = {
+    arrowleft: sideways(-1),
+    arrowright: sideways(1),
+    arrowup: () => editor.resize(1),
+    arrowdown: () => editor.resize(-1),
+    n: () => editor.selectNext(1),
+    p: () => editor.selectNext(-1),
+    s: () => editor.split(),
+    delete: () => editor.remove(),
+    backspace: () => editor.remove(),
+    escape: () => editor.selected.clear(),
+    "+": () => timeline.zoom(0.7),
+    "=": () => timeline.zoom(0.7),
+    "-": () => timeline.zoom(1 / 0.7),
+    0: () => timeline.look(),
+    "ctrl a": () => void (editor.selected = new Set(editor.open)),
+    "ctrl d": () => editor.duplicate(),
+    "ctrl z": (event) => (event.shiftKey ? editor.redo() : editor.undo()),
+    "ctrl y": () => editor.redo(),
+  };
+  timeline.root.addEventListener("keydown", (event) => {
+    const action = keys[(event.ctrlKey || event.metaKey ? "ctrl " : "") + event.key.toLowerCase()];
+    if (!action || timeline.held || !(event.target === svg || event.target.matches("button"))) return;
+    event.preventDefault();
+    event.stopPropagation();
+    timeline.say(action(event));
+  });
+}

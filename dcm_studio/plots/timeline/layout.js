@@ -1,0 +1,65 @@
+// The fixed parts of the timeline. Controls name what they do in `data-do` or `data-option`.
+
+const HELP = [
+  ["Drag a dose", "sideways for its time, up or down for its amount"],
+  ["Drag an infusion's end", "to stretch it at the same rate"],
+  ["Double-click the dose lane", "to add a dose"],
+  ["Drag across the lane, Shift-click", "to select several"],
+  ["Drag a target's edge, or now", "to move it"],
+  ["Drag the plot; wheel or pinch", "to pan; to zoom"],
+  ["N, P", "select the next or previous dose"],
+  ["← → and ↑ ↓", "move it and change its amount"],
+  ["Shift ← →", "change its duration"],
+  ["S, Ctrl+D, Delete", "split, duplicate, delete"],
+  ["Ctrl+Z, Ctrl+Y", "undo, redo"],
+  ["+ − 0", "zoom in, out, show all"],
+];
+
+function layout(live) {
+  const tool = (action, title) => `<button data-do="${action}" title="${title}" aria-label="${title}">${icon(action)}</button>`;
+  const button = (action, text, title) => `<button data-do="${action}" title="${title}">${text}</button>`;
+  const toggle = (option, text, title) => `<label title="${title}"><input type="checkbox" data-option="${option}">${text}</label>`;
+  const table = (name) => `<table data-table="${name}"><thead></thead><tbody></tbody></table>`;
+  const setting = (name, text, title) =>
+    `<label title="${title}">${text} <input data-setting="${name}" inputmode="decimal" size="1" placeholder="–"><small data-unit="${name}"></small></label>`;
+  const newLevel = `<form class="entry">
+      <input name="time" aria-label="Time of the new level" placeholder="Time" inputmode="decimal" size="1" autocomplete="off" required>
+      <input name="value" aria-label="New level" placeholder="Level, or &lt;0.5" size="1" autocomplete="off" required>
+      <button class="primary">Add level</button></form>`;
+  return `<div class="readouts"></div>
+  <div class="body">
+    <div class="picture">
+      <div class="tools" role="toolbar" aria-label="Timeline">
+        <span class="adders">${button("oral", "+ Oral", "Add an oral dose")}${button("bolus", "+ Bolus", "Add an intravenous bolus")}${button("infusion", "+ Infusion", "Add an infusion")}</span>
+        <span>${tool("split", "Split")}${tool("duplicate", "Duplicate")}${tool("remove", "Delete")}
+          ${button("repeat", "Repeat", "Repeat the selected dose up to the horizon. Type another interval under Every")}
+          ${button("steady", "Steady state", "Take the selected dose as given at its interval for a long time already")}</span>
+        <span>${tool("undo", "Undo")}${tool("redo", "Redo")}</span>
+        <span class="last">${tool("zoomOut", "Zoom out")}${tool("zoomIn", "Zoom in")}${tool("fit", "Show all")}
+          <details><summary title="Mouse and keys" aria-label="Mouse and keys">?</summary>
+          <dl>${HELP.map(([what, does]) => `<dt>${what}</dt><dd>${does}</dd>`).join("")}</dl></details></span>
+      </div>
+      <div class="stage">
+        <svg class="chart" tabindex="0" role="application" aria-label="Dose timeline. N selects a dose and the arrow keys change it."></svg>
+        <div class="crosshair" hidden></div><div class="tooltip" hidden></div><div class="message" role="status"></div>
+      </div>
+      <div class="legend"><span class="keys"></span>
+        ${toggle("prior", '<i class="key prior"></i>A priori', "The forecast from the covariates alone, before any level")}
+        <span class="last">${toggle("measured", "Band for a measurement", "Widen the 90% bands by the residual error: where a future measurement may fall")}
+        ${toggle("log", "Log", "Logarithmic concentration axis")}</span></div>
+    </div>
+    <div class="side">
+      <div class="tabs" role="tablist">${["Doses", "Levels", "Target"].map((name) => `<button role="tab" data-tab="${name}">${name}</button>`).join("")}</div>
+      <section data-pane="Doses"><div class="scroll">${table("doses")}</div>
+        <div class="foot">${setting("step", "Snap", "Dragged times are multiples of this")}${setting("vial", "Vial", "Dragged amounts are multiples of this")}
+          ${toggle("perKg", "per kg", "Show and type amounts per kg of body weight")}</div>
+        ${live ? `<div class="foot">${button("loadDoses", "Load CSV", "Replace the doses by those of a NONMEM-style file")}${button("saveDoses", "Save CSV", "Save the doses as a NONMEM-style file")}</div>` : ""}</section>
+      <section data-pane="Levels">${live ? newLevel : ""}<div class="scroll">${table("levels")}</div>
+        <p>${live ? "The forecast uses the levels up to now. A later level moves now to it." : "The forecast in this file keeps these levels and the doses before them."}</p>
+        ${live ? `<div class="foot">${button("loadLevels", "Load CSV", "Replace the levels by those of a file with TIME and DV")}</div>` : ""}</section>
+      <section data-pane="Target"><div class="scroll">${table("ranges")}${table("steps")}
+        <div class="foot">${button("step", "+ Band step", "Add a band that the level should stay in, or a later step of it")}</div>${table("rules")}</div></section>
+    </div>
+  </div>
+  <div class="notes"></div><input type="file" accept=".csv,.tsv,.txt" hidden>`;
+}

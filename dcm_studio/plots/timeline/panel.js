@@ -1,0 +1,43 @@
+// The timeline as a Panel component. Python answers every finished edit, and every move that cannot be superposed.
+
+export function render({ model, el }) {
+  const client = Math.random(); // a notebook may show one widget twice
+  const host = {
+    ask: (question) => model.send_msg({ kind: "ask", client, ...question }),
+    load: (what, text) => model.send_msg({ kind: "load", client, what, text }),
+    save: () => model.send_msg({ kind: "save", client }),
+  };
+  const root = el.appendChild(document.createElement("div"));
+  const timeline = new Timeline(root, host, model.view);
+  let revision = null;
+
+  function follow() {
+    const { view } = model;
+    const ours = view.asker.client === client;
+    if (!ours || view.revision !== revision) timeline.adopt(view);
+    else timeline.receive(view, view.asker.serial);
+    if (ours) timeline.answered(view.asker.serial);
+    timeline.editor.setup = { ...view.setup, step: timeline.editor.setup.step, vial: timeline.editor.setup.vial };
+    revision = view.revision;
+  }
+
+  model.on("responses", () => timeline.setResponses(model.responses));
+  model.on("overlays", () => timeline.setOverlays(model.overlays));
+  model.on("view", follow);
+  model.on("msg:custom", (message) => {
+    if (message.client !== client) return;
+    if (message.csv) {
+      const href = URL.createObjectURL(new Blob([message.csv], { type: "text/csv" }));
+      Object.assign(document.createElement("a"), { href, download: "regimen.csv" }).click();
+      URL.revokeObjectURL(href);
+    } else if (message.fault) {
+      timeline.say(message.fault);
+    } else {
+      timeline.receive(message, message.serial);
+      timeline.answered(message.serial);
+    }
+  });
+  timeline.setResponses(model.responses);
+  timeline.setOverlays(model.overlays);
+  follow();
+}

@@ -1,0 +1,241 @@
+// The timeline as a whole. A host gives it a plan and responses; a live host also answers `ask` and handles files.
+
+class Timeline {
+  constructor(root, host, { plan, setup }) {
+    root.classList.add("dcm-timeline");
+    root.dataset.lmSuppressShortcuts = "true"; // JupyterLab would take the keys
+    root.innerHTML = layout(Boolean(host.ask));
+    root.timeline = this;
+    Object.assign(this, { root, host, answer: null, overlays: [], notes: [], superposition: null, held: null, serial: 0, asked: null, waiting: [] });
+    this.options = { view: null, log: false, prior: true, measured: false, perKg: false, tab: "Doses" };
+    this.editor = new Editor(plan, setup, (final) => this.changed(final));
+    this.svg = this.find(".chart");
+    listenToPointers(this, this.svg);
+    listenToKeys(this, this.svg);
+    this.listenToControls();
+    new ResizeObserver(([{ contentRect }]) => {
+      this.size = contentRect;
+      this.redraw();
+    }).observe(this.find(".stage"));
+  }
+
+  find(selector) {
+    return this.root.querySelector(selector);
+  }
+
+  /** Take a plan that was made elsewhere, with its answer. With the same patient it is one more step of undo. */
+  adopt(view) {
+    const { editor } = this;
+    const samePatient = view.setup.patient === editor.setup.patient;
+    editor.setup = view.setup;
+    if (JSON.stringify(view.plan.doses) !== JSON.stringify(editor.saved.doses)) {
+      editor.selected.clear();
+      this.scrolled = false;
+    }
+    editor.keep(view.plan);
+    if (!samePatient) [editor.past, editor.future, this.options.view] = [[], [], null];
+    this.waiting = [];
+    this.receive(view, this.serial);
+  }
+
+  setResponses(tables) {
+    this.superposition = tables?.lags ? new Superposition(tables) : null;
+  }
+
+  setOverlays(overlays) {
+    this.overlays = unpack(overlays);
+    this.redraw();
+  }
+
+  changed(final) {
+    this.stale = true;
+    this.serial += 1;
+    if (this.host.ask && (final || !this.superposition)) {
+      // A finished edit waits its turn and is never dropped in favour of a drag that is still going on.
+      this.waiting = [...this.waiting.filter((question) => question.final && !final), { serial: this.serial, final, plan: this.editor.plan }];
+      this.askNext();
+    }
+    this.redraw();
+  }
+
+  askNext() {
+    if (this.asked || !this.waiting.length) return;
+    this.asked = this.waiting.shift();
+    this.host.ask({ ...this.asked, step: this.editor.setup.step, vial: this.editor.setup.vial });
+  }
+
+  answered(serial) {
+    if (this.asked?.serial === serial) this.asked = null;
+    this.askNext();
+  }
+
+  /** Python's answer replaces ours, unless the plan has moved on and we can do better. */
+  receive({ curves, notes }, serial) {
+    if (serial === this.serial || !this.superposition) [this.answer, this.stale] = [unpack(curves), false];
+    this.notes = notes ?? this.notes;
+    this.redraw();
+  }
+
+  redraw() {
+    this.frame ??= requestAnimationFrame(() => {
+      this.frame = null;
+      if (this.size?.width) this.draw();
+    });
+    this.root.dataset.busy = "true";
+  }
+
+  draw() {
+    const { editor, options, overlays } = this;
+    const { plan, setup } = editor;
+    this.svg.setAttribute("viewBox", `0 0 ${this.size.width} ${this.size.height}`); // so that it scales in print
+    if (this.superposition && (this.stale || (this.answer && !bandOn(this.answer.individual, options)))) {
+      [this.answer, this.stale] = [this.superposition.answer(plan, setup.day, options.measured), false];
+    }
+    const { answer } = this;
+    this.scales = this.held ?? new Scales(this.size, editor, answer, options, overlays);
+    this.svg.innerHTML = drawChart(this.scales, editor, answer, options, overlays);
+    this.fill(".readouts", drawReadouts(answer?.readouts, plan, setup));
+    this.fill(".keys", drawLegend(answer, plan, overlays));
+    this.fill(".notes", this.notes.map(({ kind, text }) => `<p class="${kind}">${escapeText(text)}</p>`).join(""));
+    const tables = { Doses: doseTable, Levels: levelTable, Target: targetTables }[options.tab](this);
+    for (const [name, content] of Object.entries(tables)) fillTable(this.find(`[data-table=${name}]`), content, this);
+    this.drawControls();
+    this.hover(null);
+    if (!this.scrolled) this.scrollToPlan();
+    this.root.dataset.busy = String(Boolean(this.asked));
+  }
+
+  fill(selector, markup) {
+    const element = this.find(selector);
+    if (element.markup !== markup) element.innerHTML = element.markup = markup;
+  }
+
+  scrollToPlan() {
+    const table = this.find("[data-table=doses]");
+    table.parentElement.scrollTop = (table.querySelector("tbody tr:not(.locked)")?.offsetTop ?? table.offsetHeight) - 120;
+    this.scrolled = true;
+  }
+
+  drawControls() {
+    const { editor, options } = this;
+    const { setup, chosen } = editor;
+    const each = (selector, action) => this.root.querySelectorAll(selector).forEach(action);
+    const enabled = { undo: editor.past.length, redo: editor.future.length, fit: options.view };
+    for (const action of ["split", "duplicate", "remove", "repeat", "steady"]) enabled[action] = chosen.length;
+    each("[data-do]", (button) => (button.disabled = button.dataset.do in enabled && !enabled[button.dataset.do]));
+    each("[data-tab]", (tab) => (tab.ariaSelected = tab.dataset.tab === options.tab));
+    each("[data-pane]", (pane) => (pane.hidden = pane.dataset.pane !== options.tab));
+    each("[data-option]", (tick) => (tick.checked = options[tick.dataset.option]));
+    each("[data-setting]:not(:focus)", (input) => (input.value = setup[input.dataset.setting] || ""));
+    this.fill("[data-unit=step]", escapeText(setup.units.time));
+    this.fill("[data-unit=vial]", escapeText(setup.units.amount));
+    this.find("[data-do=steady]").ariaPressed = chosen.length > 0 && chosen.every((dose) => dose.ss);
+    this.find("[data-do=oral]").hidden = !setup.oral;
+    this.find("[data-option=perKg]").parentElement.hidden = !setup.weights.length;
+    this.find("[data-option=prior]").parentElement.hidden = !this.answer?.prior;
+  }
+
+  listenToControls() {
+    const { editor, options, host } = this;
+    const picker = this.find("[type=file]");
+    const pick = (kind) => {
+      picker.onchange = async () => {
+        const [file] = picker.files;
+        if (file.size > 1e6) this.say("That file is over 1 MB, too large for one patient.");
+        else host.load(kind, await file.text());
+        picker.value = "";
+      };
+      picker.click();
+    };
+    const actions = {
+      oral: () => editor.addLike("oral"),
+      bolus: () => editor.addLike("bolus"),
+      infusion: () => editor.addLike("infusion"),
+      split: () => editor.split(),
+      duplicate: () => editor.duplicate(),
+      remove: () => editor.remove(),
+      repeat: () => editor.repeat(),
+      steady: () => editor.toggleSteadyState(),
+      undo: () => editor.undo(),
+      redo: () => editor.redo(),
+      zoomIn: () => this.zoom(0.6),
+      zoomOut: () => this.zoom(1 / 0.6),
+      fit: () => this.look(),
+      step: () => editor.addStep(this.answer?.individual.line.at(-1) || 1),
+      loadDoses: () => pick("doses"),
+      loadLevels: () => pick("levels"),
+      saveDoses: () => host.save(),
+    };
+    this.root.addEventListener("click", ({ target }) => {
+      const { do: action, tab, option } = target.closest("button, input")?.dataset ?? {};
+      if (tab) options.tab = tab;
+      if (option) options[option] = target.checked;
+      if (action) this.say(actions[action]());
+      if (action && target.closest(".tools")) this.svg.focus({ preventScroll: true });
+      if (tab || option) this.redraw();
+    });
+    this.root.addEventListener("change", ({ target }) => {
+      const { setting } = target.dataset;
+      if (!setting) return;
+      const value = setting === "vial" && !target.value.trim() ? null : typedNumber(target.value);
+      if (value === null || value > 0) editor.setup = { ...editor.setup, [setting]: value };
+      this.say(value === null || value > 0 ? editor.commit({}) : "Type a positive number.");
+    });
+    this.find(".entry")?.addEventListener("submit", (event) => {
+      event.preventDefault();
+      const fields = event.target.elements;
+      const [, sign, number] = fields.value.value.trim().match(/^([<>]?)(.*)$/);
+      const level = { time: typedNumber(fields.time.value), value: typedNumber(number), censored: { "<": 1, ">": -1 }[sign] ?? 0 };
+      const wrong = ["time", "value"].find((name) => Number.isNaN(level[name]));
+      const fault = wrong ? notANumber(fields[wrong].value) : editor.setLevels(byTime([...editor.plan.levels, level]), level.time);
+      if (!fault) event.target.reset();
+      fields[wrong ?? "time"].focus();
+      this.say(fault);
+    });
+  }
+
+  selectOnly(index) {
+    this.editor.selected = new Set([index]);
+    this.redraw();
+  }
+
+  /** Show why something was refused for a few seconds; with nothing to say, clear that. */
+  say(text) {
+    const message = this.find(".message");
+    message.textContent = text ?? "";
+    clearTimeout(this.fading);
+    if (text) this.fading = setTimeout(() => (message.textContent = ""), 8000);
+    this.redraw();
+  }
+
+  /** Show the times between `from` and `to`, or everything. */
+  look(from, to) {
+    const span = this.editor.plan.until - firstTime(this.editor.plan);
+    if (from === undefined) this.options.view = null;
+    else if (to - from > span / 500 && to - from < span * 20) this.options.view = [from, to];
+    this.redraw();
+  }
+
+  zoom(factor, around = null) {
+    const [from, to] = this.options.view ?? [this.scales.from, this.scales.to];
+    const centre = around ?? this.editor.chosen[0]?.time ?? (from + to) / 2;
+    this.look(centre + (from - centre) * factor, centre + (to - centre) * factor);
+  }
+
+  pan(share) {
+    const { from, to } = this.scales;
+    this.look(from + share * (to - from), to + share * (to - from));
+  }
+
+  hover(at) {
+    const { scales, answer } = this;
+    const [line, tooltip] = [this.find(".crosshair"), this.find(".tooltip")];
+    const time = at && scales?.time(at.x);
+    const inside = at && answer && at.y > scales.top && at.y < scales.bottom && at.x > scales.left && time > answer.times[0] && time < answer.times.at(-1);
+    line.hidden = tooltip.hidden = !inside;
+    if (!inside) return;
+    tooltip.innerHTML = drawTooltip(time, answer, this.options, this.overlays, this.editor.setup);
+    line.style.cssText = `left:${at.x}px;top:${scales.top}px;height:${scales.bottom - scales.top}px`;
+    tooltip.style.cssText = `top:${scales.top + 6}px;${at.x > scales.width / 2 ? `right:${scales.width - at.x + 10}px` : `left:${at.x + 10}px`}`;
+  }
+}
