@@ -1,4 +1,4 @@
-"""Each subject's random effects given the population: conditional modes, by batched Gauss-Newton steps."""
+"""Each subject's random effects given the population, by batched Gauss-Newton steps."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from dcm_studio.kinetics import SolverError
 from dcm_studio.model import Design, ResidualError
 from dcm_studio.model.likelihood import Slopes
 
-STEP_LENGTHS = np.array([1.0, 0.5, 0.15, 0.0])
-MAX_STEP, MAX_ROUNDS, TOLERANCE = 1.0, 60, 1e-7
+STEP_LENGTHS = np.array([1.0, 0.4, 0.0])
+MAX_STEP, MAX_ROUNDS, TOLERANCE = 1.0, 80, 1e-7
 
 
 class Posterior(NamedTuple):
@@ -29,12 +29,16 @@ class Linearisation(NamedTuple):
     information: np.ndarray  # [subject, direction, direction]
     score: np.ndarray  # [subject, direction]
     covariance: np.ndarray  # [subject, random, random] of the random effects
-    step: np.ndarray  # [subject, random] to their mode
+    step: np.ndarray  # [subject, random] to their best values
     cost: np.ndarray  # [subject]: minus the log of likelihood times prior
 
 
 class Subjects:
-    """The subjects of a design, under a population's Ω and residual error, which a trainer may move."""
+    """The subjects of a design, under a population's Ω and residual error, which a trainer may move.
+
+    The log-likelihood is averaged over the points `eta + offsets`. With one offset of zero, the best `eta` is the
+    conditional mode. With offsets that `spread` set, it is the mean of the variational Gaussian.
+    """
 
     def __init__(self, design: Design, random: tuple[str, ...], omega: np.ndarray, error: ResidualError) -> None:
         self.design, self.omega, self.error = design, omega, error
@@ -42,56 +46,96 @@ class Subjects:
         outputs = design.model.outputs
         self.placing = np.eye(len(outputs))[[outputs.index(name) for name in random]]
         self.eta = np.zeros((len(design.data), len(random)))
+        self.offsets = np.zeros((1, *self.eta.shape))
+        self._reach, self._pace = np.ones((len(self.eta), 1)), np.ones(len(self.eta))
+        self._last_change = np.zeros_like(omega)
+
+    def spread(self, line: Linearisation) -> None:
+        """Move the offsets towards the posterior's width: two points an axis, which average any cubic exactly."""
+        n = len(self.omega)
+        precision = line.information[:, :n, :n] + np.linalg.inv(self.omega)
+        if len(self.offsets) > 1:
+            # Wider points can meet steeper ground and narrow again, so a subject who turns back slows down.
+            change = precision - np.linalg.inv(covered := self.covered)
+            turned = np.einsum("sij,sji->s", change @ covered, self._last_change @ covered) < 0
+            self._pace = np.minimum(self._pace * np.where(turned, 0.5, 1.2), 0.7)
+            precision, self._last_change = precision - (1 - self._pace[:, None, None]) * change, change
+        axes = np.moveaxis(np.linalg.cholesky(np.linalg.inv(precision)), -1, 0) * np.sqrt(n)
+        self.offsets = np.concatenate([axes, -axes])
+
+    @property
+    def covered(self) -> np.ndarray:
+        """The covariance [subject, random, random] of the offsets."""
+        return np.einsum("ksi,ksj->sij", self.offsets, self.offsets) / len(self.offsets)
 
     def individual(self, typical: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Log parameters [..., segment, output] with the random effects [..., subject, random] added."""
         return typical + (eta @ self.placing)[..., self.design.subjects, :]
 
     def cost(self, levels: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return self.likelihood.cost(levels, self.error) + 0.5 * (eta @ np.linalg.inv(self.omega) * eta).sum(-1)
+        """[..., subject], from levels [..., point, sample]."""
+        prior = 0.5 * (eta @ np.linalg.inv(self.omega) * eta).sum(-1)
+        return self.likelihood.cost(levels, self.error).mean(-2) + prior
 
-    def best_of(self, typical: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of candidates [candidate, subject, random], each subject's best, with its cost and its levels."""
-        try:
-            levels = self.design.levels(self.individual(typical, candidates))
-        except SolverError:
-            levels = np.full((len(candidates), len(self.design.schedule.sample_rows)), np.nan)
-        costs = self.cost(levels, candidates)
-        best, each = costs.argmin(0), np.arange(costs.shape[1])
-        own = levels[best[self.design.schedule.sample_subject], np.arange(levels.shape[1])]
-        return candidates[best, each], costs[best, each], own
+    def linearise(self, typical: np.ndarray) -> Linearisation:
+        """Along the random effects alone."""
+        points = self.individual(typical, self.eta + self.offsets)
+        return self.quadratic(*self.design.sensitivities(points, self.placing[:, None]))
 
-    def linearise(self, typical: np.ndarray, directions: np.ndarray | None = None) -> Linearisation:
-        directions = self.placing[:, None] if directions is None else directions
-        levels, jacobian = self.design.sensitivities(self.individual(typical, self.eta), directions)
+    def quadratic(self, levels: np.ndarray, jacobian: np.ndarray) -> Linearisation:
+        """From levels [point, sample] and their slopes [point, sample, direction]."""
         self.design.schedule.require_finite(levels)
         likelihood, precision, n = self.likelihood, np.linalg.inv(self.omega), len(self.omega)
-        slopes, jacobian = likelihood.slopes(levels, self.error), np.nan_to_num(jacobian[likelihood.index])
-        information = self.gram(jacobian, slopes.weight)
-        score = likelihood.by_subject(jacobian.T * slopes.score).T
+        slopes, jacobian = likelihood.slopes(levels, self.error), np.nan_to_num(jacobian[:, likelihood.index])
+        information = sum(map(self.gram, jacobian, slopes.weight / len(levels)), np.zeros(()))
+        score = likelihood.by_subject(np.einsum("kod,ko->do", jacobian, slopes.score / len(levels))).T
         covariance = np.linalg.inv(information[:, :n, :n] + precision)
         step = np.matvec(covariance, score[:, :n] - self.eta @ precision)
-        return Linearisation(slopes, jacobian, information, score, covariance, step, self.cost(levels, self.eta))
+        average = Slopes(*(values.mean(0) for values in slopes))
+        return Linearisation(
+            average, jacobian.mean(0), information, score, covariance, step, self.cost(levels, self.eta)
+        )
 
-    def towards_modes(self, line: Linearisation) -> np.ndarray:
-        """Candidate steps [candidate, subject, random]; the last is no step."""
-        longest = np.abs(line.step).max(-1, keepdims=True, initial=MAX_STEP)
-        return STEP_LENGTHS[: None if len(self.omega) else 1, None, None] * line.step * MAX_STEP / longest
+    def search(
+        self, typical: np.ndarray, eta: np.ndarray, step: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each subject's best point on the way from `eta` along `step`, with its cost and its levels."""
+        step = step * self._reach / np.abs(step / MAX_STEP).max(-1, keepdims=True, initial=1)
+        candidates = eta + STEP_LENGTHS[: None if len(self.omega) else 1, None, None] * step
+        try:
+            levels = self.design.levels(self.individual(typical, candidates[:, None] + self.offsets))
+        except SolverError:
+            levels = np.full((len(candidates), len(self.offsets), len(self.design.schedule.sample_rows)), np.nan)
+        costs = self.cost(levels, candidates)
+        best, each = costs.argmin(0), np.arange(costs.shape[1])
+        # A subject whose steps all failed takes shorter ones next time.
+        self._reach = np.clip(self._reach * np.array([3.0, 1.0, 0.15])[best, None], 1e-3, 1)
+        own = levels[best[self.design.schedule.sample_subject], :, np.arange(levels.shape[-1])].T
+        return candidates[best, each], costs[best, each], own
 
     def ofv(self, line: Linearisation) -> np.ndarray:
-        """-2 log marginal likelihood of each subject by the FOCE-I formula, less log 2π an observation."""
-        return 2 * line.cost + np.linalg.slogdet(self.omega)[1] - np.linalg.slogdet(line.covariance)[1]
+        """-2 log marginal likelihood of each subject, less log 2π an observation.
 
-    def find_modes(self, typical: np.ndarray, rounds: int = MAX_ROUNDS) -> Posterior:
-        """Move `eta` to the modes. A subject that has arrived stays, so none depends on who else is in the data."""
+        At the mode this is the FOCE-I formula, and over spread points the variational bound.
+        """
+        spread = (self.offsets @ np.linalg.inv(self.omega) * self.offsets).sum(-1).mean(0)
+        entropy = np.linalg.slogdet(line.covariance)[1]
+        if len(self.offsets) > 1:
+            entropy = np.linalg.slogdet(self.covered)[1] + len(self.omega)
+        return 2 * line.cost + spread + np.linalg.slogdet(self.omega)[1] - entropy
+
+    def settle(self, typical: np.ndarray, rounds: int = MAX_ROUNDS) -> Posterior:
+        """Move `eta` to its best values. A subject that has arrived stays, so none depends on the others."""
         line, moving = self.linearise(typical), np.full(len(self.eta), len(self.omega) > 0)
         for _ in range(rounds):
+            expected = np.vecdot(line.step, np.linalg.solve(line.covariance, line.step[..., None])[..., 0])
+            moving &= (expected > TOLERANCE) & (self._reach[:, 0] > 1e-3)
             if not moving.any():
                 break
-            eta, cost, _ = self.best_of(typical, self.eta + self.towards_modes(line) * moving[:, None])
-            moving &= line.cost - cost > TOLERANCE
-            self.eta = np.where((cost < line.cost)[:, None], eta, self.eta)
+            eta, cost, _ = self.search(typical, self.eta, line.step)
+            self.eta = np.where((moving & (cost < line.cost))[:, None], eta, self.eta)
             line = self.linearise(typical)
+        self._reach[:] = 1
         return Posterior(self.eta, line.covariance, self.ofv(line))
 
     def gram(self, jacobian: np.ndarray, weight: np.ndarray) -> np.ndarray:

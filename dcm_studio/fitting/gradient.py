@@ -96,16 +96,15 @@ class GradientTrainer:
         loss = self._losses[-1] if self._losses else np.nan
         if len(self._losses) % self.check_every == 0:
             typical = self.typical()
-            subjects.find_modes(typical, rounds=2)
+            subjects.settle(typical, rounds=2)
             line = subjects.linearise(typical)
             loss = float(subjects.ofv(line).sum() / len(subjects.likelihood))
-            self._variances.update(line, self.design.levels(subjects.individual(typical, subjects.eta)))
+            self._variances.update(line, self.design.levels(subjects.individual(typical, subjects.eta[None])))
             self._anchor = typical, subjects.eta, line.covariance @ line.information
         # Between those epochs the random effects give way as the typical parameters move, to stay near their modes.
         typical, eta, yielding = self._anchor
-        moved = np.zeros_like(eta)
-        np.add.at(moved, self.design.subjects, (values.detach().log().numpy() - typical) @ subjects.placing.T)
-        subjects.eta = eta - np.matvec(yielding, moved / np.bincount(self.design.subjects)[:, None])
+        moved = self.design.by_subject(values.detach().log().numpy() - typical) @ subjects.placing.T
+        subjects.eta = eta - np.matvec(yielding, moved)
         levels = self._levels(values * torch.from_numpy(np.exp(subjects.individual(0 * typical, subjects.eta))))
         score = subjects.likelihood.slopes(levels.detach().numpy(), subjects.error).score
         return loss, -2 * (levels[subjects.likelihood.index] * torch.from_numpy(score)).mean()

@@ -14,7 +14,7 @@ from dcm_studio.model.terms import Term, untrained
 MAIN = ("CL", "V1", "VMAX")
 MAX_STEP, WARM_UP = 0.7, 2
 # Converged when two epochs running gain less log-likelihood than this, for each 100 patients or fewer.
-TOLERANCE = 0.005
+TOLERANCE = 0.02
 
 
 class MarginalTrainer:
@@ -44,7 +44,8 @@ class MarginalTrainer:
         self._variances = Variances(self.subjects, model.full_omega, 1.5 if self._restricted else 10.0)
         self._covariance = np.diag(1 / self._shrinkage.precision)
         self._plan_directions()
-        self._gains = [np.inf]
+        self._gains, self._tolerance = [np.inf], TOLERANCE * max(1, len(design.data) / 100)
+        self._rich = len(self.subjects.likelihood) > 3 * self.subjects.eta.size
 
     def _prior(self, term: Term) -> shrinkage.Prior:
         model = self.design.model
@@ -85,7 +86,7 @@ class MarginalTrainer:
         return self._untrained.model_copy(update=update)
 
     def converged(self, since: int) -> bool:
-        return since > 0 and max(self._gains[-2:]) < TOLERANCE * max(1, len(self.design.data) / 100)
+        return since > 0 and max(self._gains[-2:]) < self._tolerance
 
     def uninformed(self) -> list[str]:
         """Parameters whose typical value is still uncertain by a factor of two, or owes most to its prior."""
@@ -95,7 +96,7 @@ class MarginalTrainer:
 
     def step(self) -> float:
         subjects, n = self.subjects, len(self.random)
-        line = subjects.linearise(self.typical(), self._directions)
+        line = subjects.quadratic(*self._sensitivities())
         loss = subjects.ofv(line).sum() / len(subjects.likelihood)
         # How far each patient's random effects give way when the typical parameters move.
         yielding = line.covariance @ line.information[:, :n]
@@ -113,8 +114,23 @@ class MarginalTrainer:
         self._covariance = covariance
         if levels is not None and len(self._gains) > 1:
             gain += self._variances.update(line, levels, self._uncertainty() if self._restricted else None)
+        if n and (len(subjects.offsets) > 1 or not self._rich or (settled and gain < 50 * self._tolerance)):
+            gain += len(subjects.offsets) == 1
+            subjects.spread(line)
         self._gains.append(gain if settled else np.inf)
         return float(loss)
+
+    def _sensitivities(self) -> tuple[np.ndarray, np.ndarray]:
+        """Levels and slopes at each of the subjects' points."""
+        subjects, design, typical = self.subjects, self.design, self.typical()
+        points = subjects.individual(typical, subjects.eta + subjects.offsets)
+        if len(points) == 1 or self._directions.shape[1] == 1:
+            return design.sensitivities(points, self._directions)
+        # Directions that change over time are many, so only their mean over time is followed from point to point.
+        levels, by_output = design.sensitivities(points, np.eye(typical.shape[1])[:, None])
+        _, central = design.sensitivities(subjects.individual(typical, subjects.eta), self._directions)
+        along = design.by_subject(self._directions)[:, design.schedule.sample_subject]
+        return levels, central + np.einsum("kso,dso->ksd", by_output - by_output.mean(0), along)
 
     def _on_weights(self, information: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Sum each patient's quadratic in the directions into one in the weights."""
@@ -142,8 +158,7 @@ class MarginalTrainer:
         longest = MAX_STEP / max(MAX_STEP, np.abs(self._features @ change).max())
         for length in longest * np.array([1, 0.4, 0.1, 0.02, 0]):
             weights = self._weights + length * change
-            candidates = subjects.eta + length * give_way + subjects.towards_modes(line)
-            eta, cost, levels = subjects.best_of(self._features @ weights, candidates)
+            eta, cost, levels = subjects.search(self._features @ weights, subjects.eta + length * give_way, line.step)
             gain = before - cost.sum() - 0.5 * precision @ (apart + length * step) ** 2
             if gain > -1e-9 * abs(before):
                 self._weights, subjects.eta = weights, eta

@@ -1,5 +1,7 @@
 """Which random effects and residual error a training starts with."""
 
+import math
+
 import numpy as np
 
 from dcm_studio.errors import DCMError
@@ -18,9 +20,12 @@ def random_effects(design: Design) -> tuple[str, ...]:
         return tuple(name for name in model.estimated if name in model.random)
     if model.is_paper or len(data) < 3:
         return ()
-    main = tuple(name for name in model.estimated if name in ALWAYS)
-    rich = np.bincount(data.observations.SUBJECT).mean() > len(model.estimated)
-    return tuple(name for name in model.estimated if name in main or not main or (rich and model.preset == "default"))
+    levels = len(data.observations) / data.observations.SUBJECT.nunique()
+    main = [name for name in ALWAYS if name in model.estimated] or list(model.estimated)
+    wanted = model.estimated if levels > len(model.estimated) and model.preset == "default" else main
+    # With as many random effects as levels, a patient's own values and residual error cannot be told apart.
+    chosen = wanted[: math.ceil(levels) - 1]
+    return tuple(name for name in model.estimated if name in chosen)
 
 
 def starting_population(design: Design, typical: np.ndarray, start: Fit | None) -> tuple[tuple[str, ...], Subjects]:
@@ -32,7 +37,7 @@ def starting_population(design: Design, typical: np.ndarray, start: Fit | None) 
         omega = np.eye(len(random)) * 1e-4
         omega[np.ix_(kept, kept)] = start.omega.to_numpy()
         subjects = Subjects(design, random, omega, start.error)
-        subjects.find_modes(typical)
+        subjects.settle(typical)
         return random, subjects
     index, y = (tensor.numpy() for tensor in design.observed)
     f = design.schedule.require_finite(design.levels(typical))[index]

@@ -132,7 +132,7 @@ class Training:
                     design, self._trainer.random, trained.omega, trained.error
                 )
                 subjects.omega, subjects.error, self._held_out_subjects = trained.omega, trained.error, subjects
-                loss = subjects.find_modes(typical, rounds=3).ofv.sum() / len(subjects.likelihood)
+                loss = subjects.settle(typical, rounds=3).ofv.sum() / len(subjects.likelihood)
         except _FAILURES:
             return None
         return float(loss) if np.isfinite(loss) else None
@@ -154,7 +154,7 @@ class Training:
                 random, omega = [random[i] for i in kept], omega[np.ix_(kept, kept)]
                 subjects = Subjects(design, tuple(random), omega, error)
                 subjects.eta = eta[:, kept]
-                posterior = subjects.find_modes(typical, rounds=10 if self._converged else 1)
+                posterior = subjects.settle(typical, rounds=10 if self._converged else 1)
                 spread = np.sqrt((posterior.eta[np.unique(subjects.likelihood.subject)] ** 2).mean(0))
                 ofv = float(posterior.ofv.sum())
                 shrinkage = dict(zip(random, (1 - spread / omega.diagonal() ** 0.5).tolist(), strict=True))

@@ -5,7 +5,7 @@ import numpy as np
 from dcm_studio.fitting.conditional import Linearisation, Subjects
 
 USUAL_OMEGA, USUAL_PROPORTIONAL, USUAL_ADDITIVE = 0.3, 0.15, 0.05
-MAX_STEP = 0.5
+MAX_STEP, DAMPING = 0.7, np.r_[0, np.geomspace(0.1, 1e8, 28)]
 # Standard deviations stay within this factor of their usual size, so data without noise give finite numbers.
 RANGE = 1e4
 
@@ -29,7 +29,7 @@ class Variances:
         usual = {"additive": USUAL_ADDITIVE * level, "proportional": USUAL_PROPORTIONAL}
         self._usual = np.r_[np.log([USUAL_OMEGA] * n), 0.0 * self._below[0], np.log([usual[p] for p in error.parts])]
         self._is_log = np.r_[[True] * n, [False] * len(self._below[0]), [True] * len(sizes)].astype(bool)
-        self._pace, self._last = np.ones(len(self.values)), np.zeros(len(self.values))
+        self._pace, self._last = 1.0, np.zeros(len(self.values))
 
     def update(self, line: Linearisation, levels: np.ndarray, uncertainty: np.ndarray | None = None) -> float:
         """Take one step, and return the gain in log-likelihood that it expects.
@@ -42,7 +42,9 @@ class Variances:
         slopes = subjects.likelihood.slopes(levels, subjects.error)
         kept = precision @ line.covariance  # the share of the prior that the data leave
         information = precision - kept @ precision
-        own_variance = variance = subjects.variance(own, line.covariance)
+        own_variance = subjects.variance(own, line.covariance)
+        # What the points that gave the levels do not yet cover of each prediction's variance.
+        variance = own_variance - subjects.variance(own, subjects.covered)
         pull = subjects.eta @ precision
         excess = pull.T @ pull - information.sum(0)
         if uncertainty is not None:
@@ -52,9 +54,8 @@ class Variances:
             unabsorbed[:, :n] -= line.covariance @ coupling
             variance = variance + subjects.variance(line.jacobian, unabsorbed @ uncertainty @ unabsorbed.mT)
         weight, shares = line.slopes.mean_weight, line.slopes.shares
-        score = np.r_[
-            0.5 * np.einsum("kij,ij->k", by_omega, excess), (slopes.spread_score + variance * weight) @ shares
-        ]
+        by_error = (slopes.spread_score[..., None] * slopes.shares).mean(0).sum(0) + variance * weight @ shares
+        score = np.r_[0.5 * np.einsum("kij,ij->k", by_omega, excess), by_error]
 
         grams = np.array([subjects.gram(own, weight * share) for share in shares.T])
         absorbed, flat = line.covariance @ grams, information.reshape(len(kept), -1)
@@ -63,18 +64,20 @@ class Variances:
         of_error = 2 * (shares.T * remaining @ shares + np.einsum("ksij,lsji->kl", absorbed, absorbed))
         between = np.einsum("kij,lij->kl", by_omega, (kept @ grams @ kept.mT).sum(1))
         fisher = np.block([[of_omega, between], [between.T, of_error]])
-        # On the log scale a variance on its way to 0 has this much more curvature than its information.
-        fisher += np.diag(self.precision + 2 * np.maximum(-score, 0) * self._is_log)
+        # On the log scale a variance on its way to 0 has more curvature than information: twice its slope.
+        fisher += np.diag(self.precision + np.maximum(-2 * score - fisher.diagonal(), 0) * self._is_log)
         score -= self.precision * (self.values - self._usual)
 
-        step = np.clip(np.linalg.solve(fisher, score), -MAX_STEP, MAX_STEP)
-        self._pace = np.where(step * self._last < 0, self._pace * 0.6, np.minimum(1, self._pace * 1.2))
+        # The least damping that keeps the step short; clipping its parts one by one would spoil its direction.
+        steps = np.linalg.solve(fisher + DAMPING[:, None, None] * np.eye(len(score)), score)
+        step = steps[(np.abs(steps).max(1) <= MAX_STEP).argmax()].clip(-MAX_STEP, MAX_STEP)
+        self._pace = self._pace * 0.6 if step @ fisher @ self._last < 0 else min(1.0, self._pace * 1.3)
         before, self._last = self.values, step
         self.values = np.clip(before + self._pace * step, self._usual - np.log(RANGE), self._usual + np.log(RANGE))
         factor, error = self._factor(), subjects.error
         sizes = dict(zip(error.parts, np.exp(self.values[-len(error.parts) :]).tolist(), strict=True))
         subjects.omega, subjects.error = factor @ factor.T, error.model_copy(update=sizes)
-        return float(np.abs(score * (self.values - before)).sum() / 2)
+        return float(abs(score @ (self.values - before)) / 2)
 
     def _factor(self) -> np.ndarray:
         n = len(self.subjects.omega)

@@ -73,6 +73,13 @@ class Design:
         index = np.flatnonzero(~np.isnan(y))
         return torch.from_numpy(index), torch.from_numpy(np.where(censored == 1, y / 2, y)[index])
 
+    def by_subject(self, values: np.ndarray) -> np.ndarray:
+        """Each subject's mean [..., subject, output] of values [..., segment, output]."""
+        if len(self.subjects) == len(self.data):
+            return values
+        counts = np.bincount(self.subjects)
+        return np.add.reduceat(values, np.cumsum(counts) - counts, -2) / counts[:, None]
+
     def concentrations(self, values: Tensor) -> Tensor:
         """Levels [..., sample] from the network's outputs [..., segment, output]."""
         values = constrain(self.model, values, self.table)

@@ -76,22 +76,23 @@ class Likelihood:
         return np.nan_to_num(self.by_subject(cost), nan=np.inf, posinf=np.inf)
 
     def slopes(self, levels: np.ndarray, error: ResidualError) -> Slopes:
-        f = levels[self.index]
+        """At levels [..., sample]."""
+        f = levels[..., self.index]
         mean, sd, size = self._moments(f, error)
         z = (error.transform(self.y) - mean) / sd
-        mean_score, spread_score, informative = z, z**2 - 1, np.ones(len(z))
+        mean_score, spread_score, informative = z, z**2 - 1, np.ones_like(z)
         if len(self.censored):
             limits = np.clip(self._limits(mean, sd, error), -1e4, 1e4)
             density = np.exp(np.minimum(-0.5 * limits**2 - _LOG_ROOT_2PI - _log_between(*limits), 20))
             a, b = density[0] - density[1], limits[0] * density[0] - limits[1] * density[1]
-            mean_score[self.censored], spread_score[self.censored] = a, b
-            informative[self.censored] = np.clip(a**2 - b, 0, 1)
+            mean_score[..., self.censored], spread_score[..., self.censored] = a, b
+            informative[..., self.censored] = np.clip(a**2 - b, 0, 1)
         if error.kind == "lognormal":
-            mean_slope, spread_slope, shares = f / size**2 / sd, 0 * f, np.ones((len(f), 1))
+            mean_slope, spread_slope, shares = f / size**2 / sd, 0 * f, np.ones((*f.shape, 1))
         else:
             mean_slope, spread_slope = 1 / sd, error.proportional**2 * f / sd**2
             share = {"additive": (error.additive / sd) ** 2, "proportional": (error.proportional * size / sd) ** 2}
-            shares = np.column_stack([share[part] for part in error.parts])
+            shares = np.stack([share[part] for part in error.parts], -1)
         mean_weight = informative * mean_slope**2
         return Slopes(
             mean_score * mean_slope + spread_score * spread_slope,
