@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 from dcm_studio.data.dataset import Dataset
 from dcm_studio.data.reader import read
@@ -19,8 +20,8 @@ class Sample:
     structure: str
     covariates: tuple[str, ...]
     zeta0: dict[str, float]
-    target: dict[str, float]  # low and high level
-    dose: dict[str, float]  # amount, and perhaps every, count and duration
+    target: dict[str, Any]  # the keywords of dosing.Target
+    dose: dict[str, float]  # amount, and perhaps every, count, duration and vial
     simulated: bool = False
     error: str | None = None
 
@@ -37,8 +38,8 @@ SAMPLES = {
         structure="2cmt",
         covariates=("WT", "AGE", "BGO", "MAJOR"),
         zeta0=_FVIII_ZETA0,
-        target={"low": 0.3, "high": 1.0},
-        dose={"amount": 2500, "every": 24, "count": 3},
+        target={"trough": 0.15},
+        dose={"amount": 2500, "every": 24, "count": 3, "vial": 250},
         simulated=True,
     ),
     "fviii-surgery": Sample(
@@ -48,8 +49,8 @@ SAMPLES = {
         structure="2cmt",
         covariates=("WT", "AGE", "BGO", "MAJOR"),
         zeta0=_FVIII_ZETA0,
-        target={"low": 0.8, "high": 1.0},
-        dose={"amount": 2000, "every": 12, "count": 6},
+        target={"band": [(0, 0.8, 1.0), (24, 0.5, 0.8), (120, 0.3, 0.5)]},
+        dose={"amount": 2000, "every": 12, "count": 6, "vial": 250},
         simulated=True,
     ),
     "theophylline": Sample(
@@ -59,7 +60,7 @@ SAMPLES = {
         structure="1cmt-oral",
         covariates=("WT",),
         zeta0={"CL": 3.0, "V1": 30.0, "KA": 1.5},
-        target={"low": 10, "high": 20},
+        target={"band": [(24, 8, 20)]},
         dose={"amount": 300, "every": 8, "count": 9},
     ),
     "phenobarbital": Sample(
@@ -69,8 +70,8 @@ SAMPLES = {
         structure="1cmt",
         covariates=("WT", "APGAR"),
         zeta0={"CL": 0.006, "V1": 1.3},
-        target={"low": 15, "high": 30},
-        dose={"amount": 3.5, "every": 12, "count": 14},
+        target={"trough": (15, 30)},
+        dose={"amount": 3.5, "every": 12, "count": 14, "vial": 0.1},
     ),
     "remifentanil": Sample(
         title="Remifentanil",
@@ -79,7 +80,7 @@ SAMPLES = {
         structure="3cmt",
         covariates=("WT", "AGE", "SEX", "HT", "LBM"),
         zeta0={"CL": 2.5, "V1": 5.0, "Q": 1.5, "V2": 8.0, "Q3": 0.1, "V3": 4.0},
-        target={"low": 4, "high": 8},
+        target={"band": [(10, 4, 8)]},
         dose={"amount": 450, "duration": 30},
     ),
     "warfarin": Sample(
@@ -89,7 +90,7 @@ SAMPLES = {
         structure="1cmt-oral-lag",
         covariates=("WT", "AGE", "SEX"),
         zeta0={"CL": 0.13, "V1": 8.0, "KA": 1.0, "ALAG1": 0.8},
-        target={"low": 1, "high": 3},
+        target={"trough": (1, 3), "start": 96},
         dose={"amount": 5, "every": 24, "count": 10},
     ),
 }

@@ -16,7 +16,7 @@ AMOUNTS = {
     **{"kIU": ("IU", 1e3), "IU": ("IU", 1.0), "mIU": ("IU", 1e-3), "U": ("IU", 1.0)},
 }
 _SPELLINGS = {
-    **{unit.lower(): unit for unit in [*HOURS, *LITRES, *AMOUNTS, "kg"]},
+    **{unit.lower(): unit for unit in [*HOURS, *LITRES, *AMOUNTS, "kg", "lb", "cm", "years"]},
     **dict.fromkeys(["sec", "second", "seconds"], "s"),
     **dict.fromkeys(["mins", "minute", "minutes"], "min"),
     **dict.fromkeys(["hr", "hrs", "hour", "hours"], "h"),
@@ -27,6 +27,31 @@ _SPELLINGS = {
 }
 # A factor level of 1% of normal is 1 IU/dL.
 _SHORT_CONCENTRATIONS = {"%": "IU/dL", "mM": "mmol/L", "uM": "µmol/L", "µM": "µmol/L", "nM": "nmol/L", "pM": "pmol/L"}
+UNIT_CHOICES = {
+    "amount": ["g", "mg", "µg", "ng", "IU", "mmol", "µmol", "nmol", "mg/kg", "µg/kg", "IU/kg"],
+    "volume": ["L", "dL", "mL", "L/kg", "mL/kg"],
+    "time": list(HOURS),
+    "concentration": [
+        "g/L",
+        "mg/L",
+        "mg/dL",
+        "µg/mL",
+        "µg/L",
+        "ng/mL",
+        "ng/L",
+        "pg/mL",
+        "IU/mL",
+        "IU/dL",
+        "IU/L",
+        "mmol/L",
+        "µmol/L",
+        "nmol/L",
+    ],
+}
+
+
+def is_unit(text: str) -> bool:
+    return all(part in _SPELLINGS.values() for part in text.split("/"))
 
 
 def spell(unit: str) -> str:
