@@ -169,6 +169,12 @@ class Dataset:
         covariates = self.covariates.take(carried[index]).reset_index(drop=True)
         return replace(self, rows=to_frame(columns, self.ids), covariates=covariates, table=None)
 
+    def with_levels(self, levels: ArrayLike) -> "Dataset":
+        """Return the same patients with these uncensored levels, one for each of `samples`."""
+        rows = self.rows.assign(CENS=0, LIMIT=np.nan)
+        rows.loc[self.samples.index, "DV"] = levels
+        return replace(self, rows=rows, table=None)
+
     def counts(self) -> dict[str, int]:
         """Count subjects, observations (censored ones included), censored ones, and doses (repeats included)."""
         return {
