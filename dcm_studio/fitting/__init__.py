@@ -2,12 +2,13 @@
 
 from dcm_studio.fitting.conditional import Posterior
 from dcm_studio.fitting.predictor import Predictor
-from dcm_studio.fitting.published import Effect, hazendonk, published
+from dcm_studio.fitting.published import HAZENDONK, Effect, hazendonk, published
 from dcm_studio.fitting.result import Fit, load
 from dcm_studio.fitting.start import suggest_zeta0
 from dcm_studio.fitting.training import Progress, Training, fit, initial_fit
 
 __all__ = [
+    "HAZENDONK",
     "Effect",
     "Fit",
     "Posterior",

@@ -31,6 +31,7 @@ class _Saved(Frozen):
     ofv: float | None
     shrinkage: dict[str, float]
     notes: tuple[str, ...]
+    fingerprint: str | None
     history: list[tuple[int, float, float | None]]
 
 

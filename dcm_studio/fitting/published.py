@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,25 +126,30 @@ def _error(sizes: Mapping[str, float]) -> ResidualError:
     return ResidualError.model_validate({"kind": "combined" if len(sizes) > 1 else next(iter(sizes)), **sizes})
 
 
+HAZENDONK: dict[str, Any] = {
+    "structure": "2cmt",
+    "typical": {"CL": 150, "V1": 2810, "Q": 160, "V2": 1900},
+    "effects": (
+        Effect("CL", "WT", exponent=0.75, reference=68),
+        Effect("V1", "WT", exponent=1, reference=68),
+        Effect("Q", "WT", exponent=0.75, reference=68),
+        Effect("V2", "WT", exponent=1, reference=68),
+        Effect("CL", "AGE", exponent=-0.17, reference=40),
+        Effect("V1", "AGE", exponent=-0.09, reference=40),
+        Effect("CL", "BGO", factor=1.26),
+        Effect("CL", "MAJOR", factor=0.93),
+    ),
+    "omega": {"CL": 0.37, "V1": 0.27},
+    "error": {"additive": 0.05, "proportional": 0.23},
+    "units": Units(amount="IU", volume="mL", time="h", concentration="IU/mL"),
+    "ranges": {"BGO": (0, 1), "MAJOR": (0, 1)},
+}
+
+
 def hazendonk() -> Fit:
     """Perioperative factor VIII, from Hazendonk et al. 2016 (Haematologica 101:1159).
 
     WT is in kg and AGE in years; BGO (blood group O) and MAJOR (surgery) are 0 or 1. The error is that of the two
     centres with the smaller additive part.
     """
-    effects = [
-        *(Effect(name, "WT", exponent=power, reference=68) for name, power in (("CL", 0.75), ("V1", 1), ("Q", 0.75), ("V2", 1))),
-        Effect("CL", "AGE", exponent=-0.17, reference=40),
-        Effect("V1", "AGE", exponent=-0.09, reference=40),
-        Effect("CL", "BGO", factor=1.26),
-        Effect("CL", "MAJOR", factor=0.93),
-    ]  # fmt: skip
-    return published(
-        "2cmt",
-        {"CL": 150, "V1": 2810, "Q": 160, "V2": 1900},
-        effects,
-        omega={"CL": 0.37, "V1": 0.27},
-        error={"additive": 0.05, "proportional": 0.23},
-        units=Units(amount="IU", volume="mL", time="h", concentration="IU/mL"),
-        ranges={"BGO": (0, 1), "MAJOR": (0, 1)},
-    )
+    return published(**HAZENDONK)

@@ -34,6 +34,8 @@ class Fit:
     ofv: float | None = None
     shrinkage: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    fingerprint: str | None = None
+    """Of the training data, by which a report knows them again."""
     history: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=file.HISTORY, dtype=float))
 
     @property
@@ -77,10 +79,14 @@ class Fit:
         """A sentence for each covariate that goes beyond what training saw."""
         return self.seen.outside(self.seen.conform(covariates))
 
-    def parameters(self, covariates: pd.DataFrame) -> pd.DataFrame:
-        """The typical parameters of each row of covariates."""
-        table = self.seen.conform(covariates)
-        return pd.DataFrame(self._values(self.network(table), table), table.index, list(self.model.outputs))
+    def parameters(self, covariates: pd.DataFrame, eta: np.ndarray | None = None) -> pd.DataFrame:
+        """The typical parameters of each row of covariates, or with random effects [row, random] their own."""
+        table, outputs = self.seen.conform(covariates), list(self.model.outputs)
+        log_values = self.network(table)
+        if eta is not None:
+            log_values = log_values + eta @ np.eye(len(outputs))[[outputs.index(name) for name in self.random]]
+        index = table.index if len(table) == len(log_values) else None
+        return pd.DataFrame(self._values(log_values, table), index, outputs)
 
     def parameter_draws(self, covariates: pd.DataFrame, n: int, seed: int = 0) -> np.ndarray:
         """Typical parameters [n, row, parameter] under the uncertainty of the network."""

@@ -21,6 +21,7 @@ class Prior(NamedTuple):
 
 # fmt: off
 VOUCHED = Prior((0, 0,   0,   0,   96,  2,  1, 1, 0))  # a typical value that the user gave
+SIZE = Prior((0, 0, 0, 0, 98, 1, 0.5, 0.5, 0))  # what such values miss by in common: another body size, or F
 SUGGESTED = Prior((0, 0, 0,   0,   0,   0,  1, 0, 0))  # one that came from the data
 FLAT = Prior((0,    0,   0,   0,   0,   0,  0, 0, 1))
 ASSAY = Prior((0,   0,   0,   0,   0,   1,  0, 0, 0))
@@ -34,7 +35,10 @@ JOINT = Prior((70,  5,   8,   8,   6,   3,  0, 0, 0), 20)
 class Shrinkage:
     """Stands in for each term's mixture with the one normal prior that gives the same posterior mean."""
 
-    def __init__(self, sizes: Sequence[int], priors: Sequence[Prior]) -> None:
+    def __init__(self, sizes: Sequence[int], priors: Sequence[Prior], together: np.ndarray) -> None:
+        """The weights marked in `together` share a further term, under the prior SIZE."""
+        sizes, priors = [*sizes, 1], [*priors, SIZE]
+        self._basis = np.c_[np.eye(len(together)), together]
         self._sizes = np.array(sizes, int)
         starts = np.cumsum(self._sizes) - self._sizes
         self._blocks = [(self._sizes == n, starts[self._sizes == n, None] + np.arange(n)) for n in set(sizes)]
@@ -46,13 +50,14 @@ class Shrinkage:
 
     @property
     def precision(self) -> np.ndarray:
-        """Of each weight's prior."""
-        return np.repeat(1 / self._variance, self._sizes)
+        """Of the prior, [weight, weight]."""
+        return np.linalg.inv(self._basis * np.repeat(self._variance, self._sizes) @ self._basis.T)
 
     def update(self, information: np.ndarray, score: np.ndarray) -> None:
         """Learn from a log-likelihood of `score · w - w · information · w / 2`, with w measured from the prior mean."""
-        covariance = np.linalg.inv(information + np.diag(self.precision))
-        mean = covariance @ score
+        own = np.diag(np.repeat(1 / self._variance, self._sizes))
+        covariance = np.linalg.inv(self._basis.T @ information @ self._basis + own)
+        mean = covariance @ (score @ self._basis)
         evidence, sharpness = np.zeros_like(self._odds), np.zeros(len(self._odds))
         for terms, index in self._blocks:
             # What the data and the other terms' priors say of this term, without its own prior.

@@ -161,7 +161,7 @@ class Training:
         history = pd.DataFrame(self._history, columns=HISTORY).astype({"loss": float, "held_out": float})
         return Fit(
             model, network, design.seen, pd.DataFrame(omega, random, random), error, self.data.units,
-            self.seed, self._converged, ofv, shrinkage, tuple(notes), history,
+            self.seed, self._converged, ofv, shrinkage, tuple(notes), self.data.fingerprint, history,
         )  # fmt: skip
 
     def _notes(self) -> Iterator[str]:
