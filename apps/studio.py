@@ -1,5 +1,5 @@
-"""DCM Studio for `panel serve apps/studio.py`."""
+"""DCM Studio for `panel serve apps/studio.py`. It shows only on this machine, or to users who have signed in."""
 
-from dcm_studio.app import Studio
+from dcm_studio.app.server import page
 
-Studio().servable(title="DCM Studio")
+page().servable(title="DCM Studio")

@@ -1,0 +1,196 @@
+"""The sections that say what was done: the data, the model, its parameters, and how to repeat it."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio import analysis, plots
+from dcm_studio.data import SAMPLES
+from dcm_studio.plots.diagram import diagram
+from dcm_studio.report.blocks import (
+    Block,
+    Code,
+    Facts,
+    Figure,
+    Heading,
+    Markup,
+    Notes,
+    Table,
+    count,
+    figure,
+    listing,
+)
+from dcm_studio.report.material import HELD_OUT, TRAINING, Material
+from dcm_studio.report.script import script
+
+MOST_FINDINGS = 40
+PACKAGES = ("dcm-studio", "torch", "torchdiffeq", "numba", "numpy", "scipy", "pandas")
+_CARRY = {"locf": "a change holds from its row onward", "nocb": "a value holds up to its row"}
+_OPTIONS = {
+    "oral": "first-order absorption",
+    "transit": "transit compartments",
+    "lag": "a lag time",
+    "zero": "zero-order input",
+    "mm": "saturable elimination",
+}
+_NETWORKS = {
+    "branches": "one small neural network for each covariate",
+    "joint": "one neural network on all covariates together",
+    "linear": "log-linear effects",
+}
+_ERRORS = {
+    "additive": "level = C + σ_add · ε",
+    "proportional": "level = C · (1 + σ_prop · ε)",
+    "combined": "level = C + √(σ_add² + σ_prop² · C²) · ε",
+    "lognormal": "level = C · exp(σ · ε)",
+}
+
+
+def structure_in_words(material: Material) -> str:
+    structure = material.fit.structure
+    if not hasattr(structure, "transits"):
+        return f"the custom model {structure.name}"
+    options = [words for option, words in _OPTIONS.items() if structure.has(option)]
+    size = ("one", "two", "three")[structure.compartments - 1]
+    return f"a {size}-compartment model" + (f" with {listing(options)}" if options else "")
+
+
+def data_section(material: Material) -> Iterator[Block]:
+    data = material.data
+    assert data is not None
+    facts: dict[str, str] = {}
+    if material.sample:
+        facts["Source"] = f"Sample study. {SAMPLES[material.sample].description}"
+    elif material.identifiers:
+        facts["Source"] = data.name
+    facts["Units"] = str(data.units)
+    if changing := [name for name in data.varying if material.shows(name)]:
+        facts["Changing in time"] = f"{listing(changing)}: {_CARRY[data.covariate_rule]} ({data.covariate_rule})"
+    yield Facts(facts)
+
+    parts = material.parts | ({"All": data} if len(material.parts) > 1 else {})
+    counts = pd.DataFrame([{"": name, **part.counts()} for name, part in parts.items()])
+    names = {"subjects": "Patients", "observations": "Levels", "censored": "Of which censored", "doses": "Doses"}
+    yield Table(counts.drop(columns=[] if counts.censored.any() else "censored").rename(columns=names))
+
+    described = {name: part.describe_covariates().set_index("covariate")["values"] for name, part in parts.items()}
+    covariates = pd.DataFrame(described).rename_axis("Covariate").reset_index()
+    if len(covariates := covariates[covariates.Covariate.map(material.shows).astype(bool)]):
+        yield Table(covariates, "Covariates at each patient's first row: median (range), or patients with each label.")
+
+    if len(data.observations):
+        rows = material.masked(data.rows)
+        shown = data.replace(rows=rows.assign(SUBJECT=pd.factorize(rows.ID)[0]))
+        both = [plots.concentrations(shown, log=log) for log in (False, True)]
+        yield Figure(both, "Measured levels, joined for each patient, on a linear and a logarithmic scale.", height=280)
+
+    yield Heading("Audit")
+    findings = data.audit.table(anonymous=not material.identifiers)
+    if findings.empty:
+        yield "Every row was read as it stands: none was left out, moved or reinterpreted."
+        return
+    shown_findings = findings.filter(["where", "ID", "message"]).head(MOST_FINDINGS)
+    more = f" The first {MOST_FINDINGS} of {len(findings):,} are shown." if len(findings) > MOST_FINDINGS else ""
+    caption = f"Rows that were left out, moved or reinterpreted when the data were read.{more}"
+    yield Table(shown_findings.rename(columns={"where": "Where", "message": "What was done"}), caption)
+
+
+def model_section(material: Material) -> Iterator[Block]:
+    fit = material.fit
+    model, structure = fit.model, fit.structure
+    yield Markup(f'<div class="diagram">{diagram(structure)}</div>', f"The structure: {structure_in_words(material)}.")
+
+    lines = [
+        (f"d {state} / dt", change.replace("*", "·").replace("- ", "− ")) for state, change in structure.equations()
+    ]
+    if hasattr(structure, "transits"):
+        scale = "" if fit.units.scale == 1 else f"{fit.units.scale:g} · "
+        lines.append(("C", f"{scale}central / V1"))
+    measured = "(C + BASE)" if "BASE" in structure.parameters else "C"
+    measured = f"(ASSAY · {measured})" if model.assay else measured
+    lines.append(tuple(_ERRORS[fit.error.kind].replace("C", measured).split(" = ")))  # type: ignore[arg-type]
+    lines += [(name, f"typical {name} · exp(η_{name})") for name in fit.random]
+    width = max(len(left) for left, _ in lines)
+    yield Code("\n".join(f"{left:>{width}} = {right}" for left, right in lines))
+    between = " and η, the patient's own deviation, is normal with covariance Ω" if fit.random else ""
+    yield f"The states are amounts of drug. The error ε is standard normal{between}. {_covariate_model(material)}"
+
+
+def _covariate_model(material: Material) -> str:
+    fit = material.fit
+    model = fit.model
+    assay = f" The factor ASSAY on the measurement depends on {listing(model.assay)}." if model.assay else ""
+    if not model.covariates:
+        return f"All patients share the same typical parameters.{assay}"
+    if not fit.epochs:
+        how = "the effects that were entered"
+    elif model.is_paper:
+        how = "one neural network, as in Janssen et al. (2022)"
+    elif model.preset == "allometric":
+        how = "allometry with fixed exponents"
+    else:
+        allometry = model.allometry and fit.seen.weight in model.covariates
+        how = "allometry on weight and " * allometry + _NETWORKS[model.network]
+    return f"Typical parameters follow from {listing(model.covariates)} through {how}.{assay}"
+
+
+def parameter_section(material: Material) -> Iterator[Block]:
+    fit = material.fit
+    table = analysis.parameter_table(fit)
+    estimated = table.lower.notna() & (table.lower < table.upper)
+    columns = {
+        "Parameter": table.parameter,
+        "Unit": table.unit,
+        "Estimate": table.estimate,
+        "95% interval": (table.lower.map(figure) + " to " + table.upper.map(figure)).where(estimated),
+        "ω (SD of log)": table.omega,
+        "Shrinkage": table.shrinkage.map("{:z.0%}".format, na_action="ignore"),
+        "Treated as": [_treatment(material, name) for name in table.parameter],
+    }
+    patient = ", ".join(
+        f"{name} {value if isinstance(value, str) else f'{value:.4g}'}" for name, value in fit.reference.items()
+    )
+    yield Table(pd.DataFrame(columns), f"Typical values{f' of the reference patient ({patient})' if patient else ''}.")
+
+    facts = {"Residual error (SD)": str(fit.error)}
+    if fit.ofv is not None:
+        facts["OFV"] = f"{fit.ofv:,.1f} (−2 log likelihood, as NONMEM prints it)"
+    spread = np.sqrt(np.diag(fit.omega))
+    correlation = (fit.omega / np.outer(spread, spread)).where(np.triu(np.ones(fit.omega.shape, bool), 1)).stack()
+    if pairs := [f"{a} and {b} {value:.2f}" for (a, b), value in correlation.dropna().items() if value]:
+        facts["Correlations of η"] = "; ".join(pairs)
+    yield Facts(facts)
+    yield Notes(fit.notes, warning=True)
+
+
+def _treatment(material: Material, name: str) -> str:
+    """What the user chose for a parameter, where that is not the usual."""
+    model = material.fit.model
+    setting, words = model.parameter(name), []
+    if setting.fixed or setting.column:
+        return "fixed" if setting.fixed else f"the column {setting.column}"
+    if setting.covariates is not None:
+        words.append(f"depends on {listing(setting.covariates)}" if setting.covariates else "shared by all")
+    if name in model.zeta0 and material.fit.epochs:
+        words.append(f"ζ0 {model.zeta0[name]:g}")
+    words += [f"{sign} {bound:g}" for sign, bound in zip("≥≤", setting.bounds, strict=True) if bound is not None]
+    return ", ".join(words)
+
+
+def repeat_section(material: Material) -> Iterator[Block]:
+    fit, facts = material.fit, {}
+    if fit.epochs:
+        ending = "converged" if fit.converged else "stopped"
+        facts["Training"] = f"{fit.model.preset} preset, seed {fit.seed}, {ending} after {count(fit.epochs, 'epoch')}"
+    if material.data is not None:
+        facts["Data hash"] = material.data.fingerprint
+    if fit.fingerprint and (TRAINING not in material.parts or HELD_OUT in material.parts):
+        facts["Training data hash"] = fit.fingerprint
+    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    yield Facts(facts | {"Software": f"{packages}; Python {platform.python_version()} on {platform.system()}"})
+    yield Code(script(material))

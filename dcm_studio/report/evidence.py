@@ -1,0 +1,147 @@
+"""The sections that say how good the fit is, and what it has learned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio import analysis, plots
+from dcm_studio.data import Dataset
+from dcm_studio.report.blocks import Block, Figure, Heading, Notes, Table, count
+from dcm_studio.report.material import HELD_OUT, OTHER, Material
+
+MOST_PROFILES, MOST_CHECKED_LEVELS = 6, 5000
+_SELECTIONS = {"structures": "Comparison of structures", "covariates": "Covariate screen"}
+
+
+def scored_parts(material: Material) -> dict[str, Dataset]:
+    return {name: part for name, part in material.parts.items() if (part.observations.CENS == 0).any()}
+
+
+def validation_section(material: Material) -> Iterator[Block]:
+    fit, parts = material.fit, scored_parts(material)
+    assert material.data is not None
+    band = analysis.Band.for_data(material.data)
+    scores = {name: analysis.evaluate(fit, part, band=band) for name, part in parts.items()}
+    unit = fit.units.label("concentration")
+    yield Table(
+        analysis.score_table(pd.concat(scores, names=["patients"]).reset_index(), by="patients"),
+        "Predictions from doses and covariates alone against the measured levels, with 95% intervals over patients. "
+        f"Bias is prediction minus level{f'; bias and RMSE are in {unit}' if unit else ''}. The band is {band}.",
+    )
+    validations = [result for result in material.results.values() if isinstance(result, analysis.Validation)]
+    if OTHER in parts and fit.fingerprint:
+        yield "These are not the data that the model was trained on. Any patient who is in both flatters the scores."
+    elif OTHER not in parts and HELD_OUT not in parts and not validations:
+        yield Notes(["No patient was held out, so these scores flatter the model. Cross-validate it before use."], True)
+    for name, result in material.results.items():
+        if isinstance(result, analysis.Validation):
+            yield Heading(result.title)
+            yield Notes(result.verdict)
+            yield Table(result.table, f"Scores with 95% intervals. The band is {result.band}.")
+            boxes = plots.residual_boxes(result.predictions, result.band, units=fit.units)
+            yield Figure([boxes], "Residuals of unseen patients over time. The green area is the accuracy band.")
+        elif isinstance(result, analysis.Replicates):
+            yield Heading("Training from other seeds")
+            yield Table(result.table, "Mean ± SD of the held-out scores.")
+        else:
+            yield Heading(_SELECTIONS.get(name, "Comparison of models"))
+            yield from _selection(material, result)
+
+
+def _selection(material: Material, selection: analysis.Selection) -> Iterator[Block]:
+    assert material.data is not None
+    candidates = selection.table.candidate
+    hidden = [name for name in material.data.covariates if not material.shows(name)]
+    for number, name in enumerate(sorted(hidden, key=len, reverse=True), 1):
+        candidates = (" + " + candidates + " + ").str.replace(f" + {name} + ", f" + unused {number} + ").str[3:-3]
+    table = selection.table.assign(candidate=candidates)
+    chosen = table.candidate[table.chosen].iloc[0]
+    yield f"The simplest candidate within one standard error of the best is: {chosen}."
+    masked = (
+        " Columns that the model does not use are not named." * (candidates != selection.table.candidate).any().item()
+    )
+    yield Figure([plots.selection(table)], f"The likelihood of held-out patients under each candidate.{masked}")
+
+
+def diagnostics_section(material: Material) -> Iterator[Block]:
+    fit, data, units = material.fit, material.data, material.fit.units
+    assert data is not None
+    table = material.masked(analysis.residuals(fit, data, simulations=0))
+    kinds = ["PRED", "IPRED"] if fit.random else ["PRED"]
+    own = " and with each patient's own levels (IPRED)" if fit.random else ""
+    yield Figure(
+        [plots.observed_vs_predicted(table, kind, units=units) for kind in kinds],
+        f"All {count(len(data), 'patient')}' levels against the prediction from covariates alone (PRED){own}. "
+        "The red trend should follow the grey line of identity.".replace("patient'", "patient's"),
+        height=330,
+    )
+    yield Figure(
+        [plots.residual_scatter(table, "CWRES", against, units=units) for against in ("TIME", "PRED")],
+        "Conditional weighted residuals. Under a right model they show no trend, and 95% lie between the dashed lines.",
+        height=260,
+    )
+    every = int(np.ceil(len(data.observations) / MOST_CHECKED_LEVELS))
+    checked = data.select(data.observations.ID.unique()[::every]) if every > 1 else data
+    replicates = 500 if fit.structure.linear else 200
+    check = analysis.predictive_check(fit, checked, replicates=replicates, corrected=True)
+    yield Figure(
+        plots.predictive_check(check, units=units),
+        f"Prediction-corrected visual predictive check of {count(len(checked), 'patient')}. Lines are percentiles of "
+        f"the levels; bands hold 95% of the same percentiles in {replicates} simulated studies.",
+        columns=1,
+        height=320,
+    )
+
+
+def patients_section(material: Material) -> Iterator[Block]:
+    """Patients from the best fitted to the worst, so that nobody picks flattering ones."""
+    fit, parts = material.fit, scored_parts(material)
+    data = parts.get(HELD_OUT) or next(iter(parts.values()))
+    table = analysis.predictions(fit, data).query("CENS == 0")
+    order = ((table.PRED - table.DV) ** 2).groupby(table.ID).mean().sort_values().index
+    ids = order[np.unique(np.linspace(0, len(order) - 1, MOST_PROFILES).round().astype(int))]
+    profiles = pd.concat(material.masked(analysis.profiles(fit, data[each])) for each in ids)
+    yield Figure(
+        list(plots.profiles(profiles, units=fit.units))[: 2 * MOST_PROFILES],
+        f"{count(len(ids), 'held-out patient' if HELD_OUT in parts else 'patient')}, evenly spaced from the best "
+        "predicted to the worst. PRED uses covariates alone"
+        + "; IPRED also the patient's levels" * bool(fit.random)
+        + ".",
+        height=250,
+    )
+
+
+def effects_section(material: Material) -> Iterator[Block]:
+    fit, data = material.fit, material.data
+    effects, forest = analysis.covariate_effects(fit), analysis.forest(fit, data)
+    if effects.empty and forest.empty:
+        yield "No covariate moves a parameter of this model."
+        return
+    interval = ", with 95% intervals" if fit.has_uncertainty else ""
+    if not forest.empty:
+        yield Figure(
+            plots.forest(forest),
+            f"Each parameter at a covariate's low and high values, relative to the reference patient{interval}. "
+            "Effects inside the grey area, 0.8 to 1.25, are usually too small to matter.",
+        )
+    if effects.empty:
+        return
+    # A page of flat lines would hide the few curves that matter; the forest plot has them all.
+    size = np.log(effects.ratio).abs().groupby([effects.parameter, effects.covariate]).transform("max")
+    shown = effects[size >= min(np.log(1.05), size.max())]
+    flat = " Effects that stay under 5% are not drawn." if len(shown) < len(effects) else ""
+    rug = " Ticks mark the patients." if data is not None else ""
+    yield Figure(
+        panels := list(plots.covariate_effects(shown, None if data is None else data.baseline.apply(_sorted))),
+        f"The shape of each effect, with the other covariates held at the reference{interval}.{rug}{flat}",
+        columns=2 if len(panels) in (2, 4) else 3,
+        height=220,
+    )
+
+
+def _sorted(column: pd.Series) -> pd.Series:
+    """A rug needs the values, and not whose they are."""
+    return column.sort_values(ignore_index=True)

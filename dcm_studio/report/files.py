@@ -1,0 +1,73 @@
+"""Reports, tables and scripts as files. Each is written all or nothing, and only this user can read it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dcm_studio.archive import write_atomic
+from dcm_studio.data import Dataset
+from dcm_studio.errors import require_known
+from dcm_studio.report import tables
+from dcm_studio.report.document import Report
+from dcm_studio.report.material import Material
+from dcm_studio.report.script import script
+
+if TYPE_CHECKING:
+    from dcm_studio.dosing import Scenario
+    from dcm_studio.fitting import Fit
+
+
+def write_report(
+    fit: Fit,
+    data: Dataset | None,
+    path: str | os.PathLike[str],
+    *,
+    held_out: Dataset | Iterable[str] = (),
+    scenarios: Iterable[Scenario] = (),
+    results: Mapping[str, Any] | None = None,
+    sections: Iterable[str] | None = None,
+    identifiers: bool = False,
+    title: str | None = None,
+) -> None:
+    """Write one HTML file that opens with no Python and no network.
+
+    `held_out` names the patients of `data` that were kept from training. `results` holds what `cross_validate` and
+    its kin returned, by name. `sections` picks from `SECTIONS`. IDs, dates, the file's name and unused columns are
+    left out unless `identifiers` is set.
+    """
+    material = Material(fit, data, held_out=held_out, scenarios=scenarios, results=results, identifiers=identifiers)
+    write_atomic(path, Report(material).html(sections, title).encode())
+
+
+def write_tables(
+    fit: Fit,
+    data: Dataset | None,
+    path: str | os.PathLike[str],
+    *,
+    held_out: Dataset | Iterable[str] = (),
+    table: str | None = None,
+) -> None:
+    """Write the tables "parameters", "predictions" and "patients", under the patients' own IDs.
+
+    An `.xlsx` file gets all of them, and a `.csv` file the predictions, unless one `table` is named.
+    """
+    suffix = Path(path).suffix.lower()
+    require_known("file type", [suffix or "(none)"], [".csv", ".xlsx"])
+    write_atomic(path, tables.export(Material(fit, data, held_out=held_out), suffix, table))
+
+
+def write_script(
+    fit: Fit,
+    data: Dataset | None,
+    path: str | os.PathLike[str],
+    *,
+    held_out: Dataset | Iterable[str] = (),
+    scenarios: Iterable[Scenario] = (),
+    results: Mapping[str, Any] | None = None,
+) -> None:
+    """Write the Python that reads the data, trains this fit again and prints its results. Run it beside the data."""
+    material = Material(fit, data, held_out=held_out, scenarios=scenarios, results=results, identifiers=True)
+    write_atomic(path, script(material).encode())

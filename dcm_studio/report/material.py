@@ -1,0 +1,91 @@
+"""What a report is about, and how much of it may be shown."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio.data import SAMPLES, Dataset, sample
+from dcm_studio.study import Run
+
+if TYPE_CHECKING:
+    from dcm_studio.dosing import Scenario
+    from dcm_studio.fitting import Fit
+
+TRAINING, HELD_OUT, OTHER = "Training", "Held out", "These data"
+
+
+class Material:
+    """A fit with its data, the patients of those that were `held_out`, pinned `scenarios`, and `results` by name.
+
+    Unless `identifiers` is set, whatever passes through `masked` carries labels such as P07 in place of the IDs.
+    """
+
+    def __init__(
+        self,
+        fit: Fit,
+        data: Dataset | None = None,
+        *,
+        held_out: Dataset | Iterable[str] = (),
+        scenarios: Iterable[Scenario] = (),
+        results: Mapping[str, Any] | None = None,
+        identifiers: bool = False,
+    ) -> None:
+        self.fit, self.data, self.identifiers = fit, data, identifiers
+        self.held_out = tuple(held_out.ids if isinstance(held_out, Dataset) else map(str, held_out))
+        self.results = dict(results or {})
+        self.scenarios = tuple(map(self.shareable, scenarios))
+
+    @cached_property
+    def parts(self) -> dict[str, Dataset]:
+        """The patients by their part in the fit. Only the fit's own hash of its data earns the name "Training"."""
+        run = Run("", self.fit, self.data, self.held_out)
+        parts = {}
+        if (rest := run.training_data) is not None:
+            parts[TRAINING if rest.fingerprint == self.fit.fingerprint else OTHER] = rest
+        if run.held_out_data is not None:
+            parts[HELD_OUT] = run.held_out_data
+        return parts
+
+    @cached_property
+    def sample(self) -> str | None:
+        """The name of the sample study, if the data are one, unchanged."""
+        if self.data is None or self.data.name not in SAMPLES:
+            return None
+        shipped = sample(self.data.name)
+        same = (shipped.fingerprint, shipped.options) == (self.data.fingerprint, self.data.options)
+        return self.data.name if same else None
+
+    def shows(self, column: str) -> bool:
+        return self.identifiers or column in self.fit.covariates
+
+    def masked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table with an ID column, relabelled and in the new labels' order, since the file's order gives IDs away."""
+        if self.identifiers:
+            return table
+        return table.assign(ID=table.ID.map(self._labels)).sort_values("ID", kind="stable").reset_index(drop=True)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        assert self.data is not None
+        ids = self.data.ids
+        # The same data get the same labels, but from a seed that cannot be worked out from the report.
+        secret = hashlib.sha256(pd.util.hash_pandas_object(self.data.rows).to_numpy().tobytes()).digest()
+        numbers = np.random.default_rng(list(secret)).permutation(len(ids)) + 1
+        prefix = "P"
+        while not {f"{prefix}{number:0{len(str(len(ids)))}}" for number in numbers}.isdisjoint(ids):
+            prefix += "X"  # or a label would be mistaken for another patient's real ID
+        return {old: f"{prefix}{number:0{len(str(len(ids)))}}" for old, number in zip(ids, numbers, strict=True)}
+
+    def shareable(self, scenario: Scenario) -> Scenario:
+        if self.identifiers:
+            return scenario
+        used = ("TIME", *self.fit.covariates)
+        covariates = [{name: value for name, value in row.items() if name in used} for row in scenario.covariates]
+        weight = scenario.weight if scenario.weight in used else None
+        return scenario.replace(patient=None, covariates=covariates, weight=weight)

@@ -1,0 +1,74 @@
+"""The section on dosing: pinned scenarios side by side, and timelines whose doses can be dragged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from dcm_studio import plots
+from dcm_studio.data import Units
+from dcm_studio.dosing import Scenario, compare_scenarios
+from dcm_studio.plots.theme import with_unit
+from dcm_studio.report.blocks import Block, Figure, Heading, Markup, Notes, Table, count
+from dcm_studio.report.material import Material
+
+MOST_TIMELINES, MOST_DOSES = 4, 30
+
+
+def scenario_section(material: Material) -> Iterator[Block]:
+    fit = material.fit
+    scenarios = material.scenarios
+    if not scenarios:
+        scenarios = (material.shareable(Scenario.typical(fit, material.data)),)
+        yield "No scenario was pinned, so this is the median patient on an example regimen."
+    table = compare_scenarios(fit, scenarios).replace({"Target": {"none": ""}}).set_index("Scenario")
+    comparison = Table(
+        table.dropna(axis=1, how="all").T.rename_axis("").reset_index(), "Predicted exposure under each scenario."
+    )
+    timelines = [plots.timeline_html(fit, scenario) for scenario in scenarios[:MOST_TIMELINES]]
+    if len(scenarios) > 1 or not timelines[0]:
+        yield Figure([plots.scenarios(fit, scenarios)], "Predicted levels under each scenario.", height=340)
+        yield comparison
+    for index, scenario in enumerate(scenarios):
+        yield Heading(scenario.name)
+        yield _patient(material, scenario)
+        yield Notes(fit.outside(scenario.covariate_table(fit)), warning=True)
+        if index < len(timelines) and (timeline := timelines[index]):
+            yield Markup(f'<div class="timeline">{timeline}</div>')
+        if len(scenario.regimen):
+            more = f" The last {MOST_DOSES} are shown." if len(scenario.regimen) > MOST_DOSES else ""
+            yield Table(_doses(scenario, fit.units).tail(MOST_DOSES), f"The doses of {scenario.name} as saved.{more}")
+
+
+def _patient(material: Material, scenario: Scenario) -> str:
+    table = scenario.covariate_table(material.fit).drop(columns="TIME")
+    values = [
+        f"{name} " + " then ".join(v if isinstance(v, str) else f"{v:.4g}" for v in _ends(column))
+        for name, column in table.items()
+    ]
+    who = f"Patient {scenario.patient}" if scenario.patient else "A patient"
+    levels = f"updated with {count(len(scenario.levels), 'measured level')}"
+    basis = levels if scenario.levels and material.fit.random else "predicted from covariates alone"
+    return f"{who}{' with ' + ', '.join(values) if values else ''}, {basis}."
+
+
+def _ends(column: pd.Series) -> list:
+    return list(dict.fromkeys([column.iloc[0], column.iloc[-1]]))
+
+
+def _doses(scenario: Scenario, units: Units) -> pd.DataFrame:
+    time = units.label("time")
+    rows = [
+        {
+            with_unit("Time", time): f"{dose.time:g}",
+            with_unit("Amount", units.label("amount")): f"{dose.amount:g}",
+            with_unit("Over", time): f"{dose.duration:g}" if dose.duration else "",
+            "Repeated": f"{dose.addl + 1} times, every {dose.ii:g} {time}" if dose.addl else "",
+            "Steady state": f"every {dose.ii:g} {time}" if dose.ss else "",
+            "Compartment": str(dose.cmt) if any(each.cmt > 1 for each in scenario.regimen) else "",
+            "Status": "given" if dose.time < scenario.now else "planned",
+        }
+        for dose in scenario.regimen
+    ]
+    return pd.DataFrame(rows)

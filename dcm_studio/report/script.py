@@ -1,0 +1,180 @@
+"""The Python script that repeats a run. Users' text enters it only as string literals, never in a comment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from pydantic import BaseModel
+
+from dcm_studio import __version__, analysis
+from dcm_studio.report.material import HELD_OUT, TRAINING, Material
+
+LINE = 100  # fits the report's page
+
+
+class _Source(str):
+    """Code, as opposed to text that needs quotes."""
+
+
+def script(material: Material) -> str:
+    """With `material.identifiers` it names the data file and the row filter; without, the reader fills those in."""
+    steps = [
+        [f'"""Repeats an analysis made with DCM Studio {__version__}."""', "", "import dcm_studio as dcm"],
+        _reading(material),
+        _fitting(material),
+        _judging(material),
+        _dosing(material),
+    ]
+    return "\n\n".join(filter(None, map("\n".join, steps))) + "\n"
+
+
+def _reading(material: Material) -> Iterator[str]:
+    if (data := material.data) is None:
+        return
+    if material.sample:
+        yield f"data = {_call('dcm.sample', material.sample)}"
+        return
+    options, path = dict(data.options), data.name
+    if not material.identifiers:
+        path = _Source("FILE")
+        yield 'FILE = "data.csv"  # the data file; its name is left out here'
+        for name, what in {"where": "row filter", "sheet": "sheet's name"}.items():
+            if options.get(name):
+                options[name] = _Source(name.upper())
+                yield f'{name.upper()} = "..."  # the {what} is left out too'
+        for name in ("categorical", "fill"):
+            options[name] = [column for column in options.get(name, ()) if material.shows(column)]
+        roles = options.get("columns", {}).items()
+        options["columns"] = {role: name for role, name in roles if role != "WT" or not name or material.shows(name)}
+    yield f"data = {_call('dcm.read', path, **{k: v for k, v in options.items() if v not in ([], {}, None)})}"
+    if data.table is None:
+        yield "# These data were selected or built in Python: repeat that here."
+
+
+def _fitting(material: Material) -> Iterator[str]:
+    fit, parts = material.fit, material.parts
+    is_own = not hasattr(fit.structure, "transits")
+    if is_own:
+        yield "own_model = ...  # put your ODEModel here: its code is never saved"
+    if HELD_OUT in parts:
+        yield from _splitting(material)
+    if TRAINING not in parts:
+        yield "# This model was not trained on these data: save it as fit.dcm beside the script."
+        yield f'fit = dcm.load("fit.dcm"{", models=[own_model]" * is_own})'
+    else:
+        yield f"model = {_model(fit.model)}"
+        patients = "train, validation=held_out" if HELD_OUT in parts else "data"
+        yield f"fit = dcm.fit(model, {patients}, seed={fit.seed}, epochs={fit.epochs})"
+    yield "print(fit)"
+
+
+def _splitting(material: Material) -> Iterator[str]:
+    data, seed, held_out = material.data, material.fit.seed, material.parts[HELD_OUT].ids
+    assert data is not None
+    share = len(held_out) / len(data)
+    for fraction in (round(share, digits) for digits in range(1, 8)):
+        if 0 < fraction < 1 and data.split(fraction, seed)[1].ids == held_out:
+            yield f"train, held_out = data.split({fraction}, seed={seed})"
+            return
+    places = [place for place, subject in enumerate(data.ids) if subject in set(held_out)]
+    yield f"held_out = data.select(data.ids[place] for place in {_literal(places)})"
+    yield "train = data.select(set(data.ids) - set(held_out.ids))"
+
+
+def _judging(material: Material) -> Iterator[str]:
+    parts = material.parts
+    tested = "held_out" if HELD_OUT in parts else "data"
+    if parts and ((parts.get(HELD_OUT) or material.data).observations.CENS == 0).any():  # type: ignore[union-attr]
+        yield f"print(dcm.evaluate(fit, {tested}))"
+    if TRAINING not in parts:
+        return
+    train, model, data = _Source("train" if HELD_OUT in parts else "data"), _Source("fit.model"), _Source("data")
+    for name, result in material.results.items():
+        if isinstance(result, analysis.Selection):
+            yield from _selecting(material, name, list(result.table.candidate))
+            continue
+        band = {}
+        if result.band != analysis.Band.for_data(material.data):  # type: ignore[arg-type]
+            band = {"band": _Source(_call("dcm.analysis.Band", **vars(result.band)))}
+        if isinstance(result, analysis.Replicates):
+            call = _call("dcm.analysis.replicate", model, train, _Source(tested), seeds=len(result.scores), **band)
+        elif "fold" in result.predictions:
+            call = _call("dcm.cross_validate", model, data, folds=result.predictions.fold.nunique(), **band)
+        else:
+            yield "# With the second study read as `other`:"
+            yield f"# print(dcm.analysis.validate(fit, other, training={train}))"
+            continue
+        yield f"print({call})"
+
+
+def _selecting(material: Material, name: str, candidates: list[str]) -> Iterator[str]:
+    assert material.data is not None
+    folds = min(5, material.data.observations.ID.nunique())
+    arguments = (_Source("fit.model"), _Source("data"))
+    if name == "structures":
+        own = None if hasattr(material.fit.structure, "transits") else material.fit.structure.name
+        structures = [_Source("own_model") if each == own else each for each in candidates]
+        yield f"print({_call('dcm.compare_structures', *arguments, structures, folds=folds)})"
+    elif all(map(material.shows, columns := [each for each in material.data.covariates if each in candidates])):
+        yield f"print({_call('dcm.screen_covariates', *arguments, columns, folds=folds)})"
+    else:
+        yield "# The covariate screen is left out here, since it names columns that the model does not use."
+
+
+def _dosing(material: Material) -> Iterator[str]:
+    if material.scenarios:
+        scenarios = [_Source(_call("dcm.dosing.Scenario", **_changed(each))) for each in material.scenarios]
+        yield f"scenarios = {_literal(scenarios)}"
+        yield "print(dcm.dosing.compare_scenarios(fit, scenarios).to_string())"
+
+
+def _model(model: Any) -> str:
+    structure = model.structure
+    if not hasattr(structure, "transits"):
+        structure = _Source(f"own_model.naming({list(structure.extra)})" if structure.extra else "own_model")
+    elif settings := _changed(structure, but="name"):
+        structure = _Source(_call("dcm.Structure", structure.name, **settings))
+    else:
+        structure = structure.name
+    usual = type(model)(model.structure)
+    options = {
+        each.name: value for each in fields(model) if (value := getattr(model, each.name)) != getattr(usual, each.name)
+    }
+    if model.parameters:
+        options["parameters"] = {k: _Source(_call("dcm.Parameter", **_changed(v))) for k, v in model.parameters.items()}
+    return _call("dcm.DCM", structure, **options)
+
+
+def _changed(value: Any, but: str = "") -> dict[str, Any]:
+    """The fields of a pydantic model or a dataclass that differ from their defaults."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_defaults=True)
+    return {
+        f.name: getattr(value, f.name) for f in fields(value) if f.name != but and getattr(value, f.name) != f.default
+    }
+
+
+def _call(function: str, /, *arguments: Any, **keywords: Any) -> str:
+    items = [*map(_literal, arguments), *(f"{name}={_literal(value)}" for name, value in keywords.items())]
+    return _wrapped(f"{function}(", items, ")")
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, _Source):
+        return value
+    if isinstance(value, Mapping):
+        return _wrapped("{", [f"{_literal(key)}: {_literal(each)}" for key, each in value.items()], "}")
+    if isinstance(value, list | tuple):
+        return _wrapped("[", [_literal(each) for each in value], "]")
+    text = repr(value.item() if hasattr(value, "item") else value)
+    is_plain = isinstance(value, str) and not {'"', "'"} & set(value)
+    return f'"{text[1:-1]}"' if is_plain else text
+
+
+def _wrapped(opening: str, items: list[str], closing: str) -> str:
+    line = opening + ", ".join(items) + closing
+    if len(line) <= LINE - 12 and "\n" not in line:
+        return line
+    return "\n".join([opening, *("    " + item.replace("\n", "\n    ") + "," for item in items), closing])
