@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from dcm_studio import analysis, plots
-from dcm_studio.app.evaluate_parts import Plots, Tab, Task, download, toolbar
+from dcm_studio.app.evaluate_parts import Plots, Tab, Task, csv, toolbar
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.widgets import Text, card, column
 
@@ -27,7 +27,7 @@ class CheckTab(Tab):
         self.replicates = self.select("Replicates", self._compute, 110, options=[200, 500, 1000, 2000], value=500)
         self.corrected = self.switch("Prediction-corrected", self._compute)
         self.log = self.switch("Log axis", self._draw)
-        numbers = download("predictive_check", lambda: self.table)
+        numbers = csv(self.state, "predictive_check", lambda: self.table)
         self.layout = column(
             toolbar(self.group, self.against, self.by, self.bins, self.replicates, self.corrected, self.log),
             *self.task.layout,

@@ -75,7 +75,9 @@ class Search:
         self._state, self.name, self._shown = state, name, None
         self.task, self._obstacle, self._verdict = Task(state), Notice(), Notice()
         self._plot, self._table = Plots(1), Sheet()
-        self.candidates = pmui.MultiChoice(label="Candidates", size="small", sizing_mode="stretch_width", margin=0)
+        self.candidates = pmui.MultiChoice(
+            label="Candidates", visual_size="small", sizing_mode="stretch_width", margin=0
+        )
         self._start = button(title, lambda: start(self.candidates.value), variant="outlined")
         self._start.disabled = self.candidates.param.value.rx.len() == 0
         train = button("Train the chosen model", self.train, variant="contained")

@@ -6,7 +6,7 @@ import pandas as pd
 import panel_material_ui as pmui
 
 from dcm_studio import analysis, plots
-from dcm_studio.app.evaluate_parts import Pager, Plots, Tab, Task, download, toolbar
+from dcm_studio.app.evaluate_parts import Pager, Plots, Tab, Task, csv, toolbar
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.widgets import Text, card, column, empty, row
 from dcm_studio.data import Dataset
@@ -36,7 +36,7 @@ class ExplanationTab(Tab):
         self.patient = self.patient_picker("Patient", self._explain)
         self._plots, self._waterfall, self._pager = Plots(), Plots(1), Pager(6, self._show)
         self._help, self._reference = Text(kind="muted"), Text(kind="small")
-        numbers = download("explanation", lambda: self._tables.get(self.section.value))
+        numbers = csv(self.state, "explanation", lambda: self._tables.get(self.section.value))
         self._one = card("One patient", *self._explaining.layout, self._waterfall.layout, actions=[self.patient])
         head = row(self._help, self._pager.layout, numbers, align_items="center")
         self._body = column(

@@ -7,18 +7,22 @@ import panel as pn
 import panel_material_ui as pmui
 
 from dcm_studio import analysis, plots
-from dcm_studio.app.evaluate_parts import Pager, Plots, Tab, Task, download, toolbar
+from dcm_studio.app.evaluate_parts import Pager, Plots, Tab, Task, csv, parameter_sheet, toolbar
 from dcm_studio.app.form import button
 from dcm_studio.app.state import StudioState
-from dcm_studio.app.train_view import fit_sheet
-from dcm_studio.app.widgets import Notice, Sheet, Text, card, column, row
+from dcm_studio.app.widgets import Html, Notice, Sheet, Text, card, column, row
 from dcm_studio.app.worker import Job
 from dcm_studio.data import Dataset
+from dcm_studio.plots import theme
 
 OVERVIEW, PATIENTS, ETAS = SECTIONS = ("Goodness of fit", "Each patient", "Random effects")
 SIMULATED_LEVELS = 20_000_000  # a very large study gets fewer simulations for its NPDE
 HIGH_SHRINKAGE = 0.3
 
+_KEY = """<p class="small" style="word-spacing: 4px">
+<b style="color: {{ colors.RED }}">●</b> Level &ensp;<b style="color: {{ colors.TYPICAL }}">╍╍</b> PRED
+&ensp;<b style="color: {{ colors.INDIVIDUAL }}">━━</b> IPRED &ensp;<b style="color: {{ colors.GREEN }}">▲</b> Dose
+&ensp;<b style="color: {{ colors.PURPLE }}">▽</b> Censored</p>"""
 _RESIDUAL_HELP = (
     "Under a right model the residuals scatter evenly around zero, 95% of them between the dashed lines. CWRES judges "
     "the population model, IWRES the error model, and NPDE needs no linear approximation."
@@ -69,12 +73,12 @@ class FitTab(Tab):
         self._notes, self._shown_band = Notice(), None
         kinds = {label: name for name, label in plots.RESIDUALS.items()}
         self.residual = self.select("Residual", self._draw_residuals, 190, options=kinds)
-        numbers = download("residuals", lambda: self._residuals.get(self.group.value))
+        numbers = csv(self.state, "residuals", lambda: self._residuals.get(self.group.value))
         hint = Text("Click a point to see that patient.", "small", width=200)
         return column(
             row(
                 card("Observed against predicted", self._agreement.layout, actions=[hint]),
-                card("Parameters of the median patient", self._parameters, self._error, self._notes, width=480),
+                card("Parameters of the median patient", self._parameters, self._error, self._notes, width=545),
                 align_items="stretch",
             ),
             card("Residuals", self._scatter.layout, actions=[self.residual, numbers], help=_RESIDUAL_HELP),
@@ -94,7 +98,12 @@ class FitTab(Tab):
             "Go to patient", lambda patient: self.pager.turn_to(self._data.ids.index(patient))
         )
         explanation = "PRED uses covariates and doses alone. IPRED also uses the patient's own levels."
-        return card("Each patient", self._profiles.layout, actions=[self.pager.layout, self.find], help=explanation)
+        return card(
+            "Each patient",
+            self._profiles.layout,
+            actions=[Html(_KEY, width=400).fill(colors=theme), self.pager.layout, self.find],
+            help=explanation,
+        )
 
     def _random_effects(self) -> pn.Column:
         self._eta_plots, self._eta_pager, self._eta_note = Plots(3), Pager(6, self._show), Notice()
@@ -106,7 +115,7 @@ class FitTab(Tab):
             actions=[
                 self._eta_pager.layout,
                 self.effect,
-                download("random_effects", lambda: self._etas.get(self.group.value)),
+                csv(self.state, "random_effects", lambda: self._etas.get(self.group.value)),
             ],
             help="η is a patient's log deviation from the typical value. A trend is an effect the model has missed.",
         )
@@ -123,9 +132,9 @@ class FitTab(Tab):
         self._residuals, self._etas = {}, {}
         self.offer_groups(self.group)
         self.offer(self.effect, fit.random or ["none"])
-        self._parameters.set(fit_sheet(fit))
+        self._parameters.set(parameter_sheet(fit))
         self._error.set(f"Residual error: {fit.error}." + ("" if fit.ofv is None else f" OFV {fit.ofv:,.1f}."))
-        self._notes.set(fit.notes, "warning")
+        self._notes.set(fit.notes)
         for stale in (self._agreement, self._scatter, self._boxes, self._profiles, self._eta_plots):
             stale.show()
         self._show()
@@ -190,7 +199,9 @@ class FitTab(Tab):
         page = data.select(self.pager.page(data.ids))
         self.task.start(
             lambda _: analysis.profiles(fit, page),
-            lambda table: self._profiles.show(plots.profiles(table, log=log, units=data.units)),
+            lambda table: self._profiles.show(
+                plot.opts(show_legend=False, height=225) for plot in plots.profiles(table, log=log, units=data.units)
+            ),
         )
 
     def _show_etas(self) -> None:

@@ -1,7 +1,6 @@
 """What the tabs of the Evaluate step share."""
 
 from collections.abc import Callable, Iterable
-from io import BytesIO
 from typing import Any
 
 import holoviews as hv
@@ -9,14 +8,16 @@ import pandas as pd
 import panel as pn
 import panel_material_ui as pmui
 
-from dcm_studio.analysis import Band
+from dcm_studio.analysis import Band, parameter_table
+from dcm_studio.app.download import download
 from dcm_studio.app.form import Form, button
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.view import View
-from dcm_studio.app.widgets import Notice, Text, column, progress_row, row
+from dcm_studio.app.widgets import Notice, Text, progress_row, row
 from dcm_studio.app.worker import Job, Worker
 from dcm_studio.data import Dataset
 from dcm_studio.errors import DCMError
+from dcm_studio.fitting import Fit
 
 TRAINING, HELD_OUT, EVERYONE = "Training", "Held-out", "All"
 NOT_TRAINED_HERE = "This fit was not trained on these data, so it cannot be refitted. Train a model to use this."
@@ -53,7 +54,7 @@ class Tab(View):
         return self.form.field(pmui.Select, label, lambda _: changed(), width=width, **params)
 
     def switch(self, label: str, changed: Callable[[], Any], **params: Any) -> pmui.Switch:
-        return self.form.field(pmui.Switch, label, lambda _: changed(), sizing_mode="fixed", **params)
+        return self.form.field(pmui.Switch, label, lambda _: changed(), sizing_mode=None, **params)
 
     def patient_picker(self, label: str, picked: Callable[[str], Any]) -> pmui.AutocompleteInput:
         search = {"min_characters": 0, "case_sensitive": False, "width": 150}
@@ -101,7 +102,7 @@ class Plots:
 
     def __init__(self, columns: int = 3) -> None:
         self._columns = columns
-        self.layout = column(styles={"display": "grid", "align-items": "start"}, gap=8)
+        self.layout = row(styles={"display": "grid"}, gap=8)
         self._streams: list[hv.streams.Selection1D] = []
 
     def show(self, plots: Iterable[Any] = (), clicked: Callable[[str], Any] | None = None, columns: int = 0) -> None:
@@ -152,19 +153,26 @@ class Pager:
         return shown
 
 
+def parameter_sheet(fit: Fit) -> pd.DataFrame:
+    """The parameter table with headings for reading, and without the columns that this kind of fit leaves empty."""
+    table = parameter_table(fit)
+    table["shrinkage"] = table.shrinkage.map("{:z.0%}".format, na_action="ignore")
+    headings = {"lower": "95% from", "upper": "to", "omega": "ω (SD of log)"}
+    return table.dropna(axis=1, how="all").rename(columns=lambda name: headings.get(name, name.capitalize()))
+
+
 def toolbar(*controls: Any) -> pn.Row:
-    return row(*controls, align_items="center", wrap=True)
+    return row(*controls, align_items="center", wrap=True, margin=(4, 0, 0, 0))
 
 
-def download(name: str, table: Callable[[], pd.DataFrame | None]) -> pmui.FileDownload:
+def csv(state: StudioState, name: str, table: Callable[[], pd.DataFrame | None]) -> pmui.FileDownload:
     """A button that saves the numbers behind a plot."""
 
-    def content() -> BytesIO:
+    def content() -> bytes:
         from dcm_studio.report import to_csv
 
-        numbers = table()
-        return BytesIO(to_csv(pd.DataFrame() if numbers is None else numbers))
+        if (numbers := table()) is None:
+            raise DCMError("The numbers are still being computed. Try again when the plots are there.")
+        return to_csv(numbers)
 
-    return pmui.FileDownload(
-        label="CSV", filename=f"{name}.csv", callback=content, variant="text", size="small", margin=0
-    )
+    return download(state, "CSV", f"{name}.csv", content)

@@ -6,12 +6,13 @@ from typing import Any
 
 from dcm_studio import analysis, plots
 from dcm_studio.analysis import Validation
-from dcm_studio.app.evaluate_parts import NOT_TRAINED_HERE, Plots, Tab, Task, download, toolbar
+from dcm_studio.app.evaluate_parts import NOT_TRAINED_HERE, Plots, Tab, Task, csv, toolbar
 from dcm_studio.app.form import button, upload
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.widgets import Notice, Sheet, Text, card, column
 from dcm_studio.app.worker import Job
-from dcm_studio.data import MAX_BYTES, Dataset, Units, read, read_table
+from dcm_studio.archive import MAX_BYTES
+from dcm_studio.data import Dataset, Units, read, read_table
 
 _CROSS = "Refit the model without each fold of patients and predict that fold, beside two classical baselines."
 _EXTERNAL = "Predict a second file with this fit as it is. It needs the same covariates and units."
@@ -103,7 +104,7 @@ class ValidationTab(Tab):
         state, units = self.state, self.everyone.units
         with self.form.showing():
             for name, value in asdict(self.band).items():
-                self.limits[name].value = value
+                self.limits[name].number = value
         self._unit.set(units.label("concentration"))
         trained = state.train is not None
         self._cross.disabled, self._replicate.disabled = not trained, not trained or state.held_out is None
@@ -130,7 +131,7 @@ class Outcome:
         self._shown: Validation | None = None
         self.task, self._text, self._verdict, self._scores = Task(state), Text(kind="muted"), Notice(), Sheet()
         self._plots = Plots(1)
-        numbers = download(name, lambda: state.results[name].predictions)
+        numbers = csv(state, name, lambda: state.results[name].predictions)
         boxes = toolbar(Text("Residuals over time, on the shaded accuracy band", "muted"), numbers)
         self._result = column(self._verdict, self._scores, boxes, self._plots.layout, gap=8)
         self.layout = [self._text, *self.task.layout, self._result]

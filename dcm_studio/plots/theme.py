@@ -74,6 +74,7 @@ def style_figure(figure: Any) -> None:
             padding=2,
             margin=2,
             spacing=10,
+            stylesheets=[".bk-label { font-size: 12px !important; margin-right: 6px; }"],
         )
 
 
