@@ -89,3 +89,14 @@ class TimelinePage:
         )
         x, y = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", path), float).T
         return start + (x - left) / (right - left) * (end - start), (bottom - y) / (bottom - top) * highest
+
+    def scenario(self, start):
+        """`start` with the plan that is on show."""
+        plan = self.plan()
+        return start.replace(regimen=plan.pop("doses"), **plan)
+
+    def gap_to(self, simulation):
+        """The largest distance of the drawn curve from Python's, as a share of its peak."""
+        (times, levels), curve = self.curve(), simulation.curve
+        np.testing.assert_allclose(times, curve.TIME, atol=1e-4 * np.ptp(curve.TIME))
+        return np.abs(levels - curve.IPRED).max() / curve.IPRED.max()

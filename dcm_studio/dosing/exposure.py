@@ -95,7 +95,9 @@ class Window:
         if target.trough:
             low, high = bounds(target.trough)
             columns.append(self.troughs(levels))
-            limits += [(low, math.inf if interval.cut_short else high) for interval in self.intervals]
+            # No ceiling where no plan could keep it: after a dose of the past, or before the level has had time to fall.
+            capped = [each.begun if each.end < self.until else not each.cut_short for each in self.intervals]
+            limits += [(low, high if cap else math.inf) for cap in capped]
         if target.peak:
             low, high = bounds(target.peak)
             each = self.whole if low > 0 else []
@@ -110,7 +112,7 @@ class Window:
     def keeps(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each curve is high enough, and whether it is low enough."""
         values, floors, ceilings = self.limited(levels)
-        high_enough, low_enough = (values >= floors).all(-1), (values <= ceilings).all(-1)
+        high_enough, low_enough = np.asarray((values >= floors).all(-1)), np.asarray((values <= ceilings).all(-1))
         if self.has_band:
             below, above = self.time_outside(levels)
             high_enough &= below <= self.target.below + 1e-9

@@ -63,7 +63,7 @@ def unit_responses(patient: Forecast, compartments: list[int]) -> Responses:
 def _knots(lags: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Halve every stretch that a straight line misses. From the peak on, slower draws need regular knots too."""
     allowed = TOLERANCE * (np.abs(response) + 0.02 * response.max())
-    rising = np.argmax(response > 0.01 * response.max())
+    rising = int(np.argmax(response > 0.01 * response.max()))
     knots = np.unique([0, *range(max(rising - 120, len(lags) // 4), len(lags), 30), len(lags) - 1])
     while True:
         missed = np.abs(np.interp(lags, lags[knots], response[knots]) - response) > allowed

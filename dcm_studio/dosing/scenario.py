@@ -33,7 +33,7 @@ class Level(Checked):
     def each_of(cls, table: pd.DataFrame) -> list[Level]:
         """The rows of a table of TIME, DV, CENS and LIMIT."""
         rows = zip(table.TIME, table.DV, table.CENS, table.LIMIT, strict=True)
-        return [cls(time=t, value=dv, censored=int(c), limit=None if math.isnan(k) else k) for t, dv, c, k in rows]
+        return [cls(time=t, value=dv, censored=c, limit=None if math.isnan(k) else k) for t, dv, c, k in rows]
 
 
 class Scenario(Checked):
@@ -63,7 +63,7 @@ class Scenario(Checked):
         until = fields.get("until") or tidy(step * math.ceil(max(known.now + known.horizon, recorded.end) / step))
         table = known.covariates
         changes = table.astype(object).where(table.ne(table.shift()) | (table.columns == "TIME"))
-        values = {
+        values: dict[str, Any] = {
             "patient": data.ids[0],
             "covariates": [_without_blanks(row) for row in changes.to_dict("records")],
             "weight": known.weight,
@@ -118,14 +118,14 @@ def compare_scenarios(fit: Fit, scenarios: Iterable[Scenario]) -> pd.DataFrame:
     """One row of read-outs for each scenario, headed for reading. No patient is named."""
     units = fit.units
     columns = {
-        "probability": ("Chance of target", "%"),
-        "time_in": ("Time in target", "%"),
-        "time_below": ("Time below", "%"),
-        "time_above": ("Time above", "%"),
-        "trough": ("Lowest trough", units.label("concentration")),
+        "probability": ("Chance", "%"),
+        "time_in": ("In target", "%"),
+        "time_below": ("Below", "%"),
+        "time_above": ("Above", "%"),
+        "trough": ("Trough", units.label("concentration")),
         "peak": ("Peak", units.label("concentration")),
-        "auc_day": ("AUC per 24 h", units.label("auc")),
-        "total": ("Drug to give", units.label("amount")),
+        "auc_day": ("AUC/24 h", units.label("auc")),
+        "total": ("Drug", units.label("amount")),
     }
     heads = [f"{name} ({unit})" if unit else name for name, unit in columns.values()]
     rows = []
@@ -137,8 +137,8 @@ def compare_scenarios(fit: Fit, scenarios: Iterable[Scenario]) -> pd.DataFrame:
             for value, (_, unit) in zip(values, columns.values(), strict=True)
         ]
         span = f"{simulation.window.start:g} to {scenario.until:g} {units.label('time')}".strip()
-        rows.append([scenario.name, str(scenario.target), span, *shown])
-    return pd.DataFrame(rows, columns=["Scenario", "Target", "Judged", *heads])
+        rows.append([scenario.name, *shown, f"{scenario.target}; {span}"])
+    return pd.DataFrame(rows, columns=["Scenario", *heads, "Target; time judged"])
 
 
 def _example(data: Dataset, now: float) -> dict[str, Any]:

@@ -145,7 +145,7 @@ class Search:
                 widest = int(np.argmax(self.costs * np.subtract(top, bottom)))
                 middle = math.floor((bottom[widest] + top[widest]) / 2)
                 for half in ((bottom, _with(top, widest, middle)), (_with(bottom, widest, middle + 1), top)):
-                    heapq.heappush(boxes, (-min(possible, required), self.costs @ half[0], *half))
+                    heapq.heappush(boxes, (-min(possible, required), float(self.costs @ half[0]), half[0], half[1]))
         return best
 
 

@@ -94,9 +94,9 @@ class Target(Checked):
         return bool(self.ranges or self.band)
 
     def limits_at(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What time in target is counted against: the band, or else the trough's floor and the peak's ceiling."""
+        """What time in target is counted against: the band, or else the trough's range up to any peak's limit."""
         if not self.band:
-            low, high = bounds(self.trough)[0], bounds(self.peak)[1]
+            low, high = bounds(self.trough)[0], bounds(self.peak or self.trough)[1]
             return np.full(len(times), low), np.full(len(times), high)
         steps = np.array([bounds(None), *(bounds((step.low, step.high)) for step in self.band)])
         low, high = steps[np.searchsorted([step.start for step in self.band], times)].T

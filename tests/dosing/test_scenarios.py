@@ -41,7 +41,7 @@ def test_scenarios_are_compared_row_by_row(fit):
     plans = [Scenario(name=f"{a} mg", regimen=bolus(a), until=24, target=Target(trough=1)) for a in (200, 400)]
     table = compare_scenarios(fit, plans).set_index("Scenario")
     assert table["Peak (mg/L)"].to_dict() == pytest.approx({"200 mg": 10, "400 mg": 20})
-    assert table["Time below (%)"].values == pytest.approx([100 * (1 - 10 * np.log(10) / 24), 0], abs=0.5)
+    assert table["Below (%)"].values == pytest.approx([100 * (1 - 10 * np.log(10) / 24), 0], abs=0.5)
 
 
 @pytest.mark.parametrize("per_kg", [False, True])

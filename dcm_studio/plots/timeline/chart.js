@@ -8,9 +8,12 @@ const label = (x, y, text, kind = "") => tag("text", { x, y, class: kind }, esca
 const segment = (x1, y1, x2, y2, rest) => tag("line", { x1, y1, x2, y2, ...rest });
 const box = (x1, y1, x2, y2, rest) => tag("rect", { x: x1, y: y1, width: Math.max(x2 - x1, 0), height: Math.max(y2 - y1, 0), ...rest });
 
+/** The value in use while it is near the one wanted, so that the picture does not jump at every edit. */
+const steady = (wanted, used, least, most) => (used >= least * wanted && used <= most * wanted ? used : wanted);
+
 /** Pixels for times, levels, amounts and rates. Made anew for each picture, but kept through a drag. */
 class Scales {
-  constructor({ width, height }, editor, answer, options, overlays) {
+  constructor({ width, height }, editor, answer, options, overlays, before) {
     const { plan, doses } = editor;
     const first = firstTime(plan);
     const span = plan.until - first;
@@ -30,15 +33,19 @@ class Scales {
       shown.push(...inView(answer.times, (bandOn(answer.individual, options) ?? [[], answer.individual.line])[1]));
       if (answer.prior && options.prior) shown.push(...inView(answer.times, answer.prior.line));
     }
-    this.highest = (shown.reduce((a, b) => Math.max(a, b), 0) || 1) * (this.log ? 1.6 : 1.1);
+    const highest = (shown.reduce((a, b) => Math.max(a, b), 0) || 1) * (this.log ? 1.6 : 1.12);
+    this.highest = steady(highest, before?.log === this.log && before.highest, 0.93, 1.4);
     const positive = [...shown, ...(answer?.individual.line ?? [])].filter((value) => value > this.highest / 1e4);
     this.lowest = positive.reduce((a, b) => Math.min(a, b), this.highest / 10) / 1.5;
 
     this.shortest = span / 60; // a shorter infusion is drawn by its amount, like a bolus
-    const tallest = (long) => Math.max(...doses.filter((dose) => this.isLong(dose) === long).map((dose) => this.sizeOf(dose)));
-    const room = this.floor - this.laneTop;
-    this.perAmount = (0.66 * room) / tallest(false);
-    this.perRate = (0.5 * room) / tallest(true);
+    const tallest = (long, list) => Math.max(...list.filter((dose) => this.isLong(dose) === long).map(this.sizeOf));
+    const planned = editor.open.map((index) => doses[index]);
+    // A loading dose of the past is cut off, rather than dwarf the doses that can be dragged.
+    const full = (long) => Math.min(tallest(long, doses), 2 * Math.abs(tallest(long, planned)));
+    this.room = this.floor - this.laneTop;
+    this.perAmount = steady((0.6 * this.room) / full(false), before?.perAmount, 0.5, 1.3);
+    this.perRate = steady((0.5 * this.room) / full(true), before?.perRate, 0.5, 1.5);
   }
 
   x = (time) => this.left + ((time - this.from) / (this.to - this.from)) * (this.right - this.left);
@@ -69,7 +76,7 @@ function drawAxes(scales, setup) {
   const decades = ticks(Math.log10(lowest) - 1, Math.log10(highest), 1).map((power) => 10 ** power);
   const levels = scales.log
     ? decades.flatMap((decade) => (decades.length > 4 ? [decade] : [decade, 2 * decade, 5 * decade])).filter((level) => level >= lowest && level <= highest)
-    : ticks(0, highest, roundStep((highest * 42) / (bottom - top)));
+    : ticks(0, highest, roundStep((highest * 30) / (bottom - top)));
   const step = timeStep(((scales.to - scales.from) * 52) / (right - left), setup.day);
   const upright = (middle, text) => tag("text", { class: "title", transform: `translate(12 ${middle}) rotate(-90)` }, escapeText(text));
   return [
@@ -142,9 +149,10 @@ function drawDoses(scales, editor) {
   const { x, floor } = scales;
   const taken = [];
   const knobs = []; // above all doses, since a bolus often stands at an infusion's end
-  const marks = editor.doses.map((dose, index) => {
+  const rank = (index) => editor.locked(index) - editor.selected.has(index); // who gets a label first
+  const marks = [...editor.doses.entries()].sort(([a], [b]) => rank(a) - rank(b)).map(([index, dose]) => {
     const [long, locked, selected] = [scales.isLong(dose), editor.locked(index), editor.selected.has(index)];
-    const top = floor - scales.heightOf(dose);
+    const top = floor - Math.min(scales.heightOf(dose), locked ? 0.8 * scales.room : Infinity);
     const radius = dose.addl && x(dose.ii) - x(0) < 13 ? 3.5 : 5.5;
     const shapes = startsOf(dose).filter((start) => start <= scales.to && start + dose.duration >= scales.from).map((start) => {
       const [x1, x2] = [x(start), x(start + dose.duration)];
@@ -163,7 +171,8 @@ function drawDoses(scales, editor) {
     const textX = long ? Math.max(x(dose.time), scales.left) + 9 : Math.max(x(dose.time) - (dose.addl ? 6 : width / 2), scales.left + 2);
     const textY = top - (long ? 4 : 10);
     const clashes = taken.some(([from, to, at]) => textX < to + 4 && textX + width > from - 4 && Math.abs(at - textY) < 12);
-    const named = shapes.length && (selected || !clashes) && !(long && locked && x(endOf(dose)) - textX < width);
+    const needless = locked && (long ? x(endOf(dose)) - textX < width : editor.doses[index - 1]?.amount === dose.amount);
+    const named = shapes.length && !clashes && !needless;
     if (named) taken.push([textX, textX + width, textY]);
     const kind = ["dose", dose.cmt === editor.setup.central ? "" : "oral", locked ? "locked" : "", selected ? "selected" : ""];
     const mark = tag("g", { class: kind.join(" "), "data-grab": "dose", "data-dose": index }, shapes.join("") + (named ? label(textX, textY, text) : ""));

@@ -43,13 +43,13 @@ function intervalsOf(plan, times) {
   return intervals.filter((interval) => interval.stop > interval.first);
 }
 
-/** The limits that time in target is counted against: the band, or else the trough's floor and the peak's ceiling. */
+/** The limits that time in target is counted against: the band, or else the trough's range up to any peak's limit. */
 function limitsAt(target, time) {
   if (target.band.length) {
     const step = target.band.findLast((candidate) => candidate.start < time);
     return step ? [step.low ?? -Infinity, step.high ?? Infinity] : null;
   }
-  const limits = [target.trough?.[0] ?? -Infinity, target.peak?.[1] ?? Infinity];
+  const limits = [target.trough?.[0] ?? -Infinity, (target.peak ?? target.trough)?.[1] ?? Infinity];
   return limits.some(Number.isFinite) ? limits : null;
 }
 
@@ -83,9 +83,10 @@ function readOut(plan, { times, weights }, levels, draws, day) {
   const intervals = intervalsOf(plan, times);
   const whole = intervals.filter((interval) => interval.begun && !interval.cutShort);
   for (const interval of intervals) {
+    const capped = interval.end < plan.until ? interval.begun : !interval.cutShort;
     const end = levels[interval.stop - 1].subarray(0, draws + 1);
     end.forEach((value, c) => (trough[c] = Math.min(trough[c], value)));
-    if (target.trough) miss(end, target.trough[0] ?? -Infinity, (!interval.cutShort && target.trough[1]) || Infinity);
+    if (target.trough) miss(end, target.trough[0] ?? -Infinity, (capped && target.trough[1]) || Infinity);
   }
   const over = (interval, start, combine) => {
     const result = column(start);

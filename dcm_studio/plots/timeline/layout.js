@@ -21,7 +21,7 @@ function layout(live) {
   const toggle = (option, text, title) => `<label title="${title}"><input type="checkbox" data-option="${option}">${text}</label>`;
   const table = (name) => `<table data-table="${name}"><thead></thead><tbody></tbody></table>`;
   const setting = (name, text, title) =>
-    `<label title="${title}">${text} <input data-setting="${name}" inputmode="decimal" size="1" placeholder="–"><small data-unit="${name}"></small></label>`;
+    `<label title="${title}">${text} <input data-setting="${name}" aria-label="${text}" inputmode="decimal" size="1" placeholder="–"><small data-unit="${name}"></small></label>`;
   const newLevel = `<form class="entry">
       <input name="time" aria-label="Time of the new level" placeholder="Time" inputmode="decimal" size="1" autocomplete="off" required>
       <input name="value" aria-label="New level" placeholder="Level, or &lt;0.5" size="1" autocomplete="off" required>
@@ -35,7 +35,8 @@ function layout(live) {
           ${button("repeat", "Repeat", "Repeat the selected dose up to the horizon. Type another interval under Every")}
           ${button("steady", "Steady state", "Take the selected dose as given at its interval for a long time already")}</span>
         <span>${tool("undo", "Undo")}${tool("redo", "Redo")}</span>
-        <span class="last">${tool("zoomOut", "Zoom out")}${tool("zoomIn", "Zoom in")}${tool("fit", "Show all")}
+        <span class="last">${button("pin", "Pin", "Keep this plan on the plot, to compare it with others and put it in the report")}
+          ${tool("zoomOut", "Zoom out")}${tool("zoomIn", "Zoom in")}${tool("fit", "Show all")}
           <details><summary title="Mouse and keys" aria-label="Mouse and keys">?</summary>
           <dl>${HELP.map(([what, does]) => `<dt>${what}</dt><dd>${does}</dd>`).join("")}</dl></details></span>
       </div>

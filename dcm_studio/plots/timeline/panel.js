@@ -5,7 +5,7 @@ export function render({ model, el }) {
   const host = {
     ask: (question) => model.send_msg({ kind: "ask", client, ...question }),
     load: (what, text) => model.send_msg({ kind: "load", client, what, text }),
-    save: () => model.send_msg({ kind: "save", client }),
+    request: (kind) => model.send_msg({ kind, client }),
   };
   const root = el.appendChild(document.createElement("div"));
   const timeline = new Timeline(root, host, model.view);

@@ -6,7 +6,7 @@ function drawReadouts(readouts, plan, { units, uncertain }) {
     `<div><b>${value}</b> <small>${escapeText(unit)}</small></div><em>${note || "&nbsp;"}</em></div>`;
   const spread = (key, title, unit, help) => {
     const values = readouts?.[key];
-    const range = values && uncertain ? `90%: ${figure(values[1])}–${figure(values[2])}` : "";
+    const range = values && uncertain ? `90%: ${values.slice(1).map((value) => figure(value, value < 0.1 ? 2 : 3)).join("–")}` : "";
     return tile(key, title, figure(values?.[0]), values ? unit : "", range, help);
   };
   const [chance] = readouts?.probability ?? [];
@@ -20,7 +20,7 @@ function drawReadouts(readouts, plan, { units, uncertain }) {
       `Share of the plausible curves of this patient that meet every part of the target. Measurement error is left out. ${window}`),
     tile("time_in", "Time in target", inside === undefined ? "–" : percent(inside), "",
       inside !== undefined && `${percent(below)} below · ${percent(above)} above`,
-      `The drawn curve against the band; with no band, against the lower limit of the trough and the upper limit of the peak. ${window}`),
+      `The drawn curve against the band; with no band, against the range of the trough, up to the limit of the peak if there is one. ${window}`),
     spread("trough", "Lowest trough", units.concentration, `The lowest level just before a dose or at the horizon. ${window}`),
     spread("peak", "Peak", units.concentration, `The highest level. ${window}`),
     spread("auc_day", "AUC per 24 h", units.auc, `Area under the curve, averaged per day. ${window}`),

@@ -33,7 +33,7 @@ class Timeline {
       this.scrolled = false;
     }
     editor.keep(view.plan);
-    if (!samePatient) [editor.past, editor.future, this.options.view] = [[], [], null];
+    if (!samePatient) [editor.past, editor.future, this.options.view, this.scales] = [[], [], null, null];
     this.waiting = [];
     this.receive(view, this.serial);
   }
@@ -92,7 +92,7 @@ class Timeline {
       [this.answer, this.stale] = [this.superposition.answer(plan, setup.day, options.measured), false];
     }
     const { answer } = this;
-    this.scales = this.held ?? new Scales(this.size, editor, answer, options, overlays);
+    this.scales = this.held ?? new Scales(this.size, editor, answer, options, overlays, this.scales);
     this.svg.innerHTML = drawChart(this.scales, editor, answer, options, overlays);
     this.fill(".readouts", drawReadouts(answer?.readouts, plan, setup));
     this.fill(".keys", drawLegend(answer, plan, overlays));
@@ -130,6 +130,7 @@ class Timeline {
     this.fill("[data-unit=step]", escapeText(setup.units.time));
     this.fill("[data-unit=vial]", escapeText(setup.units.amount));
     this.find("[data-do=steady]").ariaPressed = chosen.length > 0 && chosen.every((dose) => dose.ss);
+    this.find("[data-do=pin]").hidden = !setup.pinnable;
     this.find("[data-do=oral]").hidden = !setup.oral;
     this.find("[data-option=perKg]").parentElement.hidden = !setup.weights.length;
     this.find("[data-option=prior]").parentElement.hidden = !this.answer?.prior;
@@ -164,7 +165,8 @@ class Timeline {
       step: () => editor.addStep(this.answer?.individual.line.at(-1) || 1),
       loadDoses: () => pick("doses"),
       loadLevels: () => pick("levels"),
-      saveDoses: () => host.save(),
+      saveDoses: () => host.request("save"),
+      pin: () => host.request("pin"),
     };
     this.root.addEventListener("click", ({ target }) => {
       const { do: action, tab, option } = target.closest("button, input")?.dataset ?? {};

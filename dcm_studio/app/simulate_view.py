@@ -1,0 +1,63 @@
+"""The Simulate step: a patient and the dose finder beside the timeline, and comparisons below it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dcm_studio.app.form import tabs
+from dcm_studio.app.simulate_finder import FinderCard
+from dcm_studio.app.simulate_patient import PatientCard, first_scenario
+from dcm_studio.app.simulate_population import AttainmentTab, PopulationTab
+from dcm_studio.app.simulate_scenarios import ParametersTab, ScenariosTab
+from dcm_studio.app.state import StudioState
+from dcm_studio.app.timeline import Timeline
+from dcm_studio.app.view import View
+from dcm_studio.app.widgets import card, column, empty, row
+from dcm_studio.dosing import Scenario
+
+SIDEBAR = 262
+
+
+class SimulateView(View):
+    """`timeline` is there once the state has a fit. The scenario being edited is saved with the study."""
+
+    def __init__(self, state: StudioState | None = None, **values: Any) -> None:
+        super().__init__(state, **values)
+        self.timeline: Timeline | None = None
+        self._empty = empty("No model yet", "Train a model, or enter a published one under Model, to simulate doses.")
+        self.layout = column(self._empty)
+        self.follow(self._refresh, "fit", "data", "new_study")
+
+    def _refresh(self) -> None:
+        state = self.state
+        for part in self.layout.objects:
+            part.visible = (part is self._empty) == (state.fit is None)
+        if state.fit is None:
+            return
+        saved = state.settings.get("scenario")
+        scenario = Scenario(**saved) if saved else first_scenario(state)
+        if self.timeline is None:
+            self._build(Timeline(state.fit, scenario=scenario, on_pin=lambda: self.scenarios.pin()))
+        else:
+            self.timeline.open(scenario, state.fit)
+        self.patient.list_patients()
+
+    def _build(self, timeline: Timeline) -> None:
+        state, self.timeline = self.state, timeline
+        self.patient, self.finder = PatientCard(state, timeline), FinderCard(state, timeline)
+        self.scenarios, parameters = ScenariosTab(self, timeline), ParametersTab(timeline)
+        self.population, self.attainment = PopulationTab(state, timeline), AttainmentTab(state, timeline)
+        below = tabs(
+            ("Scenarios", self.scenarios.layout),
+            ("Population", self.population.layout),
+            ("Target attainment", self.attainment.layout),
+            ("Parameters and intervals", parameters.layout),
+        )
+        below.param.watch(lambda event: parameters.param.update(shown=event.new == 3), "active")
+        timeline.param.watch(lambda event: state.remember(scenario=event.new.model_dump(mode="json")), "scenario")
+        sidebar = column(self.patient.layout, self.finder.layout, width=SIDEBAR)
+        main = column(
+            card("", timeline.component, styles={"padding": "12px"}), card("", below, styles={"padding-top": "4px"})
+        )
+        self._empty.visible = False
+        self.layout.append(row(sidebar, main))
