@@ -12,6 +12,7 @@ _MODULES = {
     "TrainView": "train_view",
     "EvaluateView": "evaluate_view",
     "SimulateView": "simulate_view",
+    "Timeline": "timeline",
     "ReportView": "report_view",
 }
 __all__ = list(_MODULES)

@@ -26,18 +26,20 @@ def is_done(state: StudioState, step: str) -> bool:
 def advice(state: StudioState) -> Advice:
     has_data, has_fit = state.data is not None, state.fit is not None
     match state.step:
-        case "Data" if not has_data:
+        case "Data" if state.data_page == "start":
             return Advice("Start with your data", "Open a file of doses and concentrations, or try a sample study.")
+        case "Data" if state.data_page == "unread":
+            return Advice("This file needs a look", "Change how it is read, or mend the file and open it again.")
         case "Data":
             hint = "Check that the counts, the plot and the audit are what you expect."
             return Advice("Check the data", hint, "Choose a model", "Model")
-        case "Model" if has_data:
+        case "Model" if has_data and state.model_page == "build":
             hint = "Pick a structure and tick the covariates. The rest has sensible defaults."
             return Advice("Choose a model", hint, "Train this model", "Train")
         case "Model":
-            hint = "With no data loaded, enter a published model or open a saved fit."
+            hint = "Type in a model from the literature, or open a saved fit. Neither needs training."
             return Advice("Use an existing model", hint, *(("Simulate doses", "Simulate") if has_fit else ()))
-        case "Train" if has_fit and state.unfinished is None:
+        case "Train" if has_fit and not state.training:
             hint = "See how well the model predicts under Evaluate, or go straight to Simulate."
             return Advice("Train", hint, "Evaluate the fit", "Evaluate")
         case "Train":

@@ -1,4 +1,4 @@
-"""What the steps of the studio share. It holds no widget, so it can be driven from Python and tested with no browser."""
+"""What the steps of the studio share. It holds no widget, so Python can drive it with no browser."""
 
 from __future__ import annotations
 
@@ -25,12 +25,15 @@ class StudioState(param.Parameterized):
     """One study. Values are immutable: assign a new one and every view follows."""
 
     step = param.Selector(objects=list(STEPS))
+    data_page = param.Selector(objects=["start", "read", "unread"], doc="What the Data step shows.")
+    model_page = param.Selector(objects=["build", "published"], doc="What the Model step shows.")
     data = param.Parameter(doc="The Dataset, or None.")
     model = param.Parameter(doc="The DCM that the next training uses, or None.")
     models = param.Parameter(default=(), doc="The user's own ODE models.")
     settings = param.Dict(default={}, doc="Plain values that views want back when the study is reopened.")
     runs = param.Parameter(default=(), doc="Every finished Run.")
     run = param.Parameter(doc="The current Run, or None.")
+    training = param.Boolean(default=False, doc="Whether a training is under way.")
     unfinished = param.Parameter(doc="A Run of the training under way, renewed every few seconds; else None.")
     scenarios = param.Parameter(default=(), doc="The pinned dosing Scenarios.")
     results = param.Dict(default={}, doc="The current run's latest analyses by name, for the report.")
@@ -130,7 +133,7 @@ class StudioState(param.Parameterized):
             self.notify(str(error), "error")
         else:
             logging.getLogger("dcm_studio").error("Unexpected failure", exc_info=error)
-            self.notify(f"That did not work ({type(error).__name__}: {error}). Your study is unchanged.", "error")
+            self.notify(f"That did not work ({type(error).__name__}: {error}).", "error")
 
     @contextmanager
     def guard(self) -> Iterator[None]:

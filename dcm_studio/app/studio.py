@@ -35,7 +35,7 @@ _PAGE_SX = {
         "boxShadow": "none",
         "borderBottom": "1px solid var(--mui-palette-divider)",
     },
-    "& .main": {"bgcolor": "background.default"},
+    "& .main": {"bgcolor": "background.default", "--bokeh-font-size": "13px"},
     "& .MuiToolbar-root": {"minHeight": "52px !important"},
     "& .header .title": {"color": "text.primary", "fontSize": "1.1rem", "fontWeight": 700, "whiteSpace": "nowrap"},
     "& .header .logo": {"height": "28px !important", "marginRight": "-6px"},
@@ -68,7 +68,6 @@ class Studio(Viewer):
         super().__init__()
         self.state = state = state or StudioState(data=data, model=model, fit=fit, models=tuple(models))
         self.header = row(gap=4, align_items="center", align="center", styles={"justify-content": "flex-end"})
-        self.start_page = column()
         self._views: dict[str, View] = {}
         self._stepper = pmui.StepperMenu(non_linear=True, sx=_STEPPER_SX, width=680, margin=(0, 24), align="center")
         self._title, self._hint = Text(kind="title"), Text(kind="muted")
@@ -81,7 +80,7 @@ class Studio(Viewer):
             favicon=LOGO,
             site_url="",
             header=[self._stepper, self.header],
-            main=[column(top, message_bar(state), self._stage, self.start_page, margin=(12, 24, 20, 24))],
+            main=[column(top, message_bar(state), self._stage, margin=(12, 24, 20, 24))],
             main_width=MAX_WIDTH,
             header_width=MAX_WIDTH,
             theme_config=THEME,
@@ -90,12 +89,17 @@ class Studio(Viewer):
         state.dark = self.page.dark_theme
         self.page.link(state, dark_theme="dark", bidirectional=True)
         self._stepper.param.watch(self._pick_step, "active")
-        state.param.watch(self._guide, ["step", "data", "fit", "unfinished"])
+        state.param.watch(self._guide, ["step", "data", "data_page", "model_page", "fit", "runs", "training"])
         state.param.watch(self._show_step, "step")
         self._guide()
         self._show_step()
 
-    def view(self, step: str) -> View:
+    @property
+    def start_page(self) -> pn.Column:
+        """Where data is chosen. What is appended here shows below the samples."""
+        return self.view("Data").start_page
+
+    def view(self, step: str) -> Any:
         """The view of a step, built on first use."""
         if step not in self._views:
             self._views[step] = getattr(app, f"{step}View")(self.state)
@@ -126,7 +130,6 @@ class Studio(Viewer):
             self._title.set(now.title)
             self._hint.set(now.hint)
             self._next.param.update(label=now.button, visible=bool(now.button))
-            self.start_page.visible = state.step == "Data" and state.data is None
 
     def _show_step(self, *events: Any) -> None:
         state = self.state

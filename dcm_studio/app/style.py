@@ -10,7 +10,16 @@ _SHARED: dict[str, Any] = {
     "shape": {"borderRadius": 8},
     "typography": {"fontSize": 13, "button": {"textTransform": "none", "fontWeight": 600, "fontSize": "0.875rem"}},
     "components": {
-        "MuiButton": {"defaultProps": {"disableElevation": True}},
+        "MuiButton": {"styleOverrides": {"root": {"boxShadow": "none !important"}}},
+        # As high as a small select.
+        "MuiTextField": {
+            "styleOverrides": {
+                "root": {
+                    "& .MuiInputBase-sizeSmall > input": {"paddingTop": 6, "paddingBottom": 6},
+                    "& .MuiInputLabel-sizeSmall[data-shrink=false]": {"transform": "translate(14px, 6px)"},
+                }
+            }
+        },
         "MuiPaper": {"styleOverrides": {"root": {"backgroundImage": "none"}}},
         "MuiTooltip": {"styleOverrides": {"tooltip": {"fontSize": "0.8rem", "fontWeight": 400}}},
         "MuiButtonBase": {

@@ -74,5 +74,5 @@ class View(Viewer):
             self.layout,
             theme_config=THEME,
             sizing_mode="stretch_width",
-            sx={"gap": f"{GAP}px", "p": 1.5, "bgcolor": "background.default"},
+            sx={"gap": f"{GAP}px", "p": 1.5, "bgcolor": "background.default", "--bokeh-font-size": "13px"},
         )

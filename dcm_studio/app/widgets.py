@@ -160,6 +160,13 @@ def row(*objects: Any, gap: int = GAP, align_items: str = "start", wrap: bool = 
     return pn.Row(*objects, **_layout({"stylesheets": [children], **params}, styles))
 
 
+def grid(*objects: Any, columns: int | str, gap: int = GAP, **params: Any) -> pn.Column:
+    """Objects in reading order, in so many equal columns or in those of a CSS template."""
+    template = f"repeat({columns}, minmax(0, 1fr))" if isinstance(columns, int) else columns
+    styles = {"display": "grid", "grid-template-columns": template, "gap": f"{gap}px", "align-items": "center"}
+    return pn.Column(*objects, **_layout(params, styles))
+
+
 def card(title: str, *objects: Any, actions: Iterable[Any] = (), help: str = "", **params: Any) -> pn.Column:
     """A titled surface. `actions` sit to the right of the title."""
     head = [row(Text(title, "heading", help), *actions, gap=8, align_items="center")] if title else []
@@ -168,7 +175,9 @@ def card(title: str, *objects: Any, actions: Iterable[Any] = (), help: str = "",
 
 def _layout(params: dict[str, Any], styles: dict[str, str]) -> dict[str, Any]:
     size = {"margin": 0} if "width" in params else _WIDE
-    return {**size, **params, "styles": {"min-width": "0", **styles, **params.get("styles", {})}}
+    # A column ends with a hidden scroll button, which would take a gap of its own.
+    sheets = [".scroll-button { display: none; }", *params.get("stylesheets", ())]
+    return {**size, **params, "stylesheets": sheets, "styles": {"min-width": "0", **styles, **params.get("styles", {})}}
 
 
 def empty(title: str, text: str) -> pn.Column:
