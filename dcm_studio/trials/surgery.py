@@ -53,6 +53,6 @@ def _stay(weight: float, major: int, rng: np.random.Generator) -> Iterator[dict[
             # Troughs lie below the mean level, so boluses need more than the infusion would.
             yield from ({"TIME": start + hour, "AMT": float(whole_vials(1.3 * 12 * rate))} for hour in (10, 22))
             yield {"TIME": start + rng.uniform(21, 21.9)}
-        if rng.random() < (0.2 if continuous else 0.55):
+        if rng.random() < (0.1 if continuous else 0.45):
             yield {"TIME": start + (rng.uniform(8, 12) if continuous else rng.uniform(22.25, 22.75))}
     yield {"TIME": 24 * days + rng.uniform(8, 24)}
