@@ -1,6 +1,6 @@
 """Tables to HoloViews objects, in one theme."""
 
-from dcm_studio.plots import theme
+from dcm_studio.plots import paper, theme
 from dcm_studio.plots.comparison import overlaid_profiles, selection, validation_scores
 from dcm_studio.plots.diagnostics import (
     RESIDUALS,
@@ -24,6 +24,7 @@ __all__ = [
     "forest",
     "observed_vs_predicted",
     "overlaid_profiles",
+    "paper",
     "population",
     "predictive_check",
     "profiles",

@@ -1,0 +1,237 @@
+"""A fit, network included, as R code for rxode2 and nlmixr2."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from textwrap import indent
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dcm_studio.archive import write_atomic
+from dcm_studio.errors import DCMError
+
+if TYPE_CHECKING:
+    from dcm_studio.fitting import Fit
+    from dcm_studio.kinetics import Structure
+    from dcm_studio.model import BranchNetwork, Input, PaperNetwork
+
+# Names in capitals that R or rxode2 keep for themselves. The code's own names all have small letters.
+_RESERVED = "ID TIME AMT RATE DUR EVID MDV CMT YTYPE DVID II ADDL SS DV CENS LIMIT NA NULL TRUE FALSE NEWIND TLAST PODO"
+_ERROR_TERMS = {"additive": "add(additive_sd)", "proportional": "prop(proportional_sd)"}
+
+
+def rxode2_code(fit: Fit) -> str:
+    """Return R code that defines `dcm_model`, and `dcm_data`, which adds the columns that it reads to a table."""
+    from dcm_studio.kinetics import Structure  # late, so that importing this folder does not import torch
+
+    structure = fit.structure
+    if not isinstance(structure, Structure):
+        raise DCMError(f"{structure.name} is Python code, which cannot be turned into R. Only built-in structures can.")
+    columns = _Columns(fit)
+    inputs = [f"x_{i} <- {_input(each, columns)}" for i, each in enumerate(fit.network.inputs, 1)]
+    layers, typical, effects = _paper(fit.network) if fit.network.kind == "paper" else _branches(fit.network)
+    thetas, parameters = [], []
+    for name, value, effect in zip(fit.model.outputs, typical, effects, strict=True):
+        theta, lines = _parameter(fit, name, value, effect, columns)
+        thetas += theta
+        parameters += lines
+    sizes, error = _error(fit)
+    body = {
+        "Covariates, scaled as in training": inputs,
+        "The network": layers,
+        "Parameters": parameters,
+        "Compartments, in the order of their CMT numbers": _kinetics(fit, structure),
+        "Residual error": [error],
+    }
+    model = "\n\n".join("\n".join([f"# {title}", *lines]) for title, lines in body.items() if lines)
+    ini = "\n".join([*thetas, *_omega(fit), *sizes])
+    units = str(fit.units).replace("µ", "u").replace("×", "*")  # R on Windows may not read the file as UTF-8
+    return f"""\
+# A {structure.name} deep compartment model from DCM Studio. For research, not for patient care.
+# Units: {units}.
+#
+# Predict for a NONMEM-style table (ID, TIME, AMT, EVID, ... and the covariates):
+#   rxode2::rxSolve(rxode2::zeroRe(dcm_model), dcm_data(table), covsInterpolation = "locf", addlKeepsCov = TRUE)
+# The column `level` holds the result. Without zeroRe, it also draws patients and residual error.
+# Estimate the typical values, variability and error again, with the network as it is:
+#   nlmixr2::nlmixr2(dcm_model, dcm_data(table), est = "focei")
+
+dcm_model <- function() {{
+  ini({{
+{indent(ini, "    ")}
+  }})
+  model({{
+{indent(model, "    ")}
+  }})
+}}
+
+dcm_data <- function(table) {{
+{indent(chr(10).join([*columns.preparation(), *_zero_order(structure), "table"]), "  ")}
+}}
+"""
+
+
+def write_rxode2(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write `rxode2_code(fit)` to a file that R can `source`."""
+    write_atomic(path, rxode2_code(fit).encode())
+
+
+class _Columns:
+    """The R name of each covariate, or of each label's indicator. Users' text reaches R only inside strings."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._taken = {*_RESERVED.split(), *fit.model.outputs}
+        self._levels = fit.levels
+        self._names: dict[tuple[str, str | None], str] = {}
+
+    def __call__(self, covariate: str, level: str | None = None) -> str:
+        plain = level is None and re.fullmatch(r"[A-Z][A-Z0-9]+", covariate) and covariate not in self._taken
+        spelled = re.sub(r"[^A-Za-z0-9]+", "_", f"{covariate}_{level or ''}").strip("_")[:30]
+        return self._names.setdefault(
+            (covariate, level), covariate if plain else f"cov{len(self._names) + 1}_{spelled}"
+        )
+
+    def preparation(self) -> Iterator[str]:
+        for covariate in dict.fromkeys(covariate for covariate, _ in self._names):
+            yield f"stopifnot({_string(covariate)} %in% names(table))"
+            if labels := self._levels.get(covariate):
+                yield f"stopifnot(table[[{_string(covariate)}]] %in% c({', '.join(map(_string, labels))}))"
+        for (covariate, level), name in self._names.items():
+            if name != covariate:
+                test = "" if level is None else f" == {_string(level)}"
+                yield f"table${name} <- {'as.numeric' if test else ''}(table[[{_string(covariate)}]]{test})"
+
+
+def _string(text: str) -> str:
+    return '"' + "".join(c if " " <= c <= "~" and c not in '"\\' else f"\\U{{{ord(c):x}}}" for c in text) + '"'
+
+
+def _number(value: float) -> str:
+    return f"{value:.12g}"
+
+
+def _sum(weights: Iterable[float], terms: Iterable[str]) -> str:
+    """A weighted sum without its zero terms. The term "" is the constant."""
+    parts = [f"{_number(w)} * {term}" if term else _number(w) for w, term in zip(weights, terms, strict=True) if w]
+    return " + ".join(parts).replace("+ -", "- ") or "0"
+
+
+def _input(each: Input, columns: _Columns) -> str:
+    x = columns(each.covariate, each.level)
+    if each.log and each.knee:
+        knee = _number(each.knee)
+        x = f"log(max({x}, {knee})) + min({x} / {knee} - 1, 0)"
+    elif each.log:
+        x = f"log({x})"
+    x = f"{x} - {_number(each.centre)}".replace("- -", "+ ") if each.centre else x
+    return x if each.scale == 1 else f"({x}) / {_number(each.scale)}"
+
+
+def _swish_layer(prefix: str, weight: np.ndarray, bias: np.ndarray, terms: list[str]) -> tuple[list[str], list[str]]:
+    """The lines of one hidden layer, from weights [unit, term], and the names of its units."""
+    lines, units = [], [f"h{prefix}_{unit}" for unit in range(1, len(bias) + 1)]
+    for name, row, constant in zip(units, weight, bias, strict=True):
+        lines += [f"z{name} <- {_sum([constant, *row], ['', *terms])}", f"{name} <- z{name} * expit(z{name})"]
+    return lines, units
+
+
+def _branches(network: BranchNetwork) -> tuple[list[str], np.ndarray, list[str]]:
+    """The network's lines, each output's typical value, and the logarithm of the covariates' effect on it."""
+    inputs = [f"x_{i}" for i in range(1, len(network.inputs) + 1)]
+    lines, terms, weights = [], [*inputs], [network.weights[1 : 1 + len(inputs)]]
+    rest = network.weights[1 + len(inputs) :]
+    for number, branch in enumerate(network.branches, 1):
+        own, rest = np.split(rest, [branch.readout.shape[1]])
+        if own.any():
+            reads = [inputs[i] for i in branch.inputs]
+            layer, units = _swish_layer(str(number), branch.weight.T, branch.bias, reads)
+            lines += layer
+            terms += [*units, *reads, ""]
+            weights.append(branch.readout @ own)
+    return lines, np.exp(network.weights[0]), [_sum(column, terms) for column in np.vstack(weights).T]
+
+
+def _paper(network: PaperNetwork) -> tuple[list[str], np.ndarray, list[str]]:
+    lines, terms = [], [f"x_{i}" for i in range(1, len(network.inputs) + 1)]
+    *hidden, (weight, bias) = zip(network.layers[::2], network.layers[1::2], strict=True)
+    for number, layer in enumerate(hidden, 1):
+        more, terms = _swish_layer(str(number), *layer, terms)
+        lines += more
+    heads = [f"out_{i}" for i in range(1, len(bias) + 1)]
+    lines += [f"{h} <- {_sum([b, *row], ['', *terms])}" for h, row, b in zip(heads, weight, bias, strict=True)]
+    if network.head == "softplus":
+        return lines, network.scale, [f"log({_softplus(h)})" for h in heads]
+    return lines, network.scale, [f"log(1 + max({h}, 0) + 0.999 * (exp(min({h}, 0) / 0.999) - 1))" for h in heads]
+
+
+def _softplus(x: str) -> str:
+    return f"max({x}, 0) + log1p(exp(-abs({x})))"  # exp(x) itself could overflow
+
+
+def _parameter(fit: Fit, name: str, typical: float, effect: str, columns: _Columns) -> tuple[list[str], list[str]]:
+    """A parameter's lines in `ini` and in `model`."""
+    from dcm_studio.model.design import BOUND_SHARPNESS
+
+    setting = fit.model.parameter(name)
+    if setting.column:
+        return [], [f"{name} <- {columns(setting.column)}"]
+    if setting.fixed:
+        return [f"tv_{name} <- fix(log({_number(fit.model.zeta0[name])}))"], [f"{name} <- exp(tv_{name})"]
+    theta = [f"tv_{name} <- log({_number(typical)})"] if name in fit.structure.parameters else []
+    own = f"tv_{name}" + f" + eta_{name}" * (name in fit.random) if theta else _number(np.log(typical))
+    lines = [] if effect == "0" else [f"effect_{name} <- {effect}"]
+    value = f"exp({own})" + f" * exp(effect_{name})" * len(lines)
+    lower, upper = setting.bounds
+    if not (lower or upper):
+        return theta, [*lines, f"{name} <- {value}"]
+    # Bounds bend the value smoothly as it nears them.
+    lines.append(f"free_{name} <- {value}")
+    value = f"free_{name}"
+    for bound, ratio, sign in ((lower, "{} / free_" + name, ""), (upper, f"free_{name} / {{}}", "-")):
+        if bound:
+            past = f"{BOUND_SHARPNESS:g} * log({ratio.format(_number(bound))})"
+            value += f" * exp({sign}({_softplus(past)}) / {BOUND_SHARPNESS:g})"
+    value = f"max({value}, {_number(lower)})" if lower else value
+    return theta, [*lines, f"{name} <- " + (f"min({value}, {_number(upper)})" if upper else value)]
+
+
+def _omega(fit: Fit) -> list[str]:
+    names, matrix = [f"eta_{name}" for name in fit.random], fit.omega.to_numpy()
+    if np.tril(matrix, -1).any():
+        return [f"{' + '.join(names)} ~ c({', '.join(map(_number, matrix[np.tril_indices(len(names))]))})"]
+    return [f"{name} ~ {_number(variance)}" for name, variance in zip(names, np.diag(matrix), strict=True)]
+
+
+def _error(fit: Fit) -> tuple[list[str], str]:
+    error = fit.error
+    if error.kind == "lognormal":
+        return [f"lognormal_sd <- {_number(error.proportional)}"], "level ~ lnorm(lognormal_sd)"
+    terms = [_ERROR_TERMS[part] for part in error.parts] + ["combined2()"] * (error.kind == "combined")
+    return [f"{part}_sd <- {_number(getattr(error, part))}" for part in error.parts], f"level ~ {' + '.join(terms)}"
+
+
+def _kinetics(fit: Fit, structure: Structure) -> list[str]:
+    # rxode2 numbers compartments as they appear, so those that doses enter come first.
+    entries = [structure.states[entry] for entry in structure.entries]
+    slopes = {state: re.sub(r"\bC\b", "drug", slope) for state, slope in structure.equations()}
+    lines = [f"drug <- {'' if fit.units.scale == 1 else _number(fit.units.scale) + ' * '}central / V1"]
+    lines += [f"d/dt({state}) <- {slopes[state]}" for state in dict.fromkeys([*entries, *slopes])]
+    for number, state in enumerate(entries, 1):
+        modifiers = {"alag": f"ALAG{number}", "f": f"F{number}", "dur": f"D{number}", "rate": f"R{number}"}
+        lines += [f"{kind}({state}) <- {name}" for kind, name in modifiers.items() if name in structure.parameters]
+    level = "drug + BASE" if "BASE" in structure.parameters else "drug"
+    return [*lines, f"level <- ({level}) * ASSAY" if fit.model.assay else f"level <- {level}"]
+
+
+def _zero_order(structure: Structure) -> list[str]:
+    if not structure.has("zero"):
+        return []
+    return [
+        "# Doses into compartment 1 last D1, which rxode2 is told by a rate of -2.",
+        'for (name in setdiff(c("RATE", "DUR", "CMT"), names(table))) table[[name]] <- if (name == "CMT") 1 else 0',
+        "plain <- table$RATE %in% c(0, NA) & table$DUR %in% c(0, NA) & table$CMT %in% c(0, 1, NA)",
+        "table$RATE[plain & !table$AMT %in% c(0, NA)] <- -2",
+    ]
