@@ -24,12 +24,6 @@ _HELP = (
     "and checks it on fresh draws. Empty fields take the value shown in grey."
 )
 _WAYS_OUT = " Another level, a loading dose, or a target that is judged from later may raise the chance."
-# Material hides a placeholder behind the label until the field has the focus.
-_SHOW_PLACEHOLDER = {
-    "& .MuiInputLabel-root": {"transform": "translate(14px, -9px) scale(0.75)", "maxWidth": "115%"},
-    "& legend": {"maxWidth": "100%"},
-    "&& .MuiInputLabel-root + .MuiInputBase-root input::placeholder": {"opacity": "0.55 !important"},
-}
 
 
 def parse_numbers(label: str, text: str) -> list[float]:
@@ -57,7 +51,7 @@ class FinderCard:
         self._form = form = Form(state)
 
         def field(label: str, kind: type = NumberField, **params: Any) -> Any:
-            return form.field(kind, label, lambda _: None, sx=_SHOW_PLACEHOLDER, **params)
+            return form.field(kind, label, lambda _: None, placeholder="", **params)
 
         self.kind = form.field(
             pmui.Select, "Dosing", lambda _: self._show(), options=[REPEATED, CONTINUOUS, TIMED], value=REPEATED
@@ -66,7 +60,7 @@ class FinderCard:
         self.times, self.infusions = field("Doses at", pmui.TextInput), field("Rate set at", pmui.TextInput)
         self.duration, self.chance = field("Given over"), field("Chance (%)", value="90")
         self.max_dose, self.max_rate = field("Max dose"), field("Max rate")
-        self.vial = form.number("Vial", self._set_vial, sx=_SHOW_PLACEHOLDER)
+        self.vial = form.number("Vial", self._set_vial, placeholder="")
         self.route = form.field(pmui.Select, "Route", lambda _: None, options={"Oral": 1, "Intravenous": 2}, value=1)
         self.loading = form.field(pmui.Checkbox, "Loading dose", lambda _: None)
         fields = [
@@ -99,7 +93,7 @@ class FinderCard:
             help=_HELP,
             styles={"padding": "10px 12px 12px"},
         )
-        timeline.param.watch(lambda _: self._show(), ["scenario", "fit"])
+        timeline.param.watch(lambda *_: self._show(), ["scenario", "fit"])
         self._show()
 
     def _defaults(self) -> dict[Any, list[float]]:

@@ -33,7 +33,7 @@ class PatientCard:
     def __init__(self, state: StudioState, timeline: Timeline) -> None:
         self._state, self._timeline, self._form = state, timeline, Form(state)
         self._ids: dict[str, str | None] = {NEW: None}
-        self._fields: dict[str, Any] = {}
+        self.fields: dict[str, Any] = {}
         self._shape: Any = None
         form = self._form
         self.picker = form.field(
@@ -50,13 +50,7 @@ class PatientCard:
         self._time = form.field(NumberField, "From time", lambda _: None)
         add = button("Add change", self._add_change, variant="outlined", sizing_mode="stretch_width")
         self._entry = column(grid(self._name, self._value, self._time, add, columns=2, gap=10), visible=False)
-        self._later = button(
-            "+ Later change",
-            self._open_entry,
-            size="small",
-            margin=(-4, -5),
-            description="A covariate that changes from some time on",
-        )
+        self._later = button("+ Change a covariate later", self._open_entry, size="small", margin=(-4, -5))
         self.layout = card(
             "",
             self.picker,
@@ -66,7 +60,7 @@ class PatientCard:
             self._later,
             styles={"padding": "16px 12px 10px"},
         )
-        timeline.param.watch(lambda _: self._show(), ["scenario", "fit"])
+        timeline.param.watch(lambda *_: self._show(), ["scenario", "fit"])
 
     def list_patients(self) -> None:
         state = self._state
@@ -84,10 +78,10 @@ class PatientCard:
         with self._form.showing():
             if (names, fit.levels) != self._shape:
                 self._shape = names, fit.levels
-                self._fields = {name: self._field(name) for name in names}
-                self._covariates.objects = list(self._fields.values())
+                self.fields = {name: self._field(name) for name in names}
+                self._covariates.objects = list(self.fields.values())
                 self._name.param.update(options=names, value=names[0] if names else None)
-            for name, field in self._fields.items():
+            for name, field in self.fields.items():
                 field.value = _text(first[name])
             self.picker.value = next((label for label, each in self._ids.items() if each == scenario.patient), NEW)
         self._later.visible = bool(names) and not self._entry.visible

@@ -30,7 +30,7 @@ class _PlotTab:
         self._state, self._timeline, self.worker = state, timeline, Worker(state)
         self._form, self._fault, self._caption = Form(state), Notice(), Text(kind="muted")
         self.plot = pn.pane.HoloViews(None, sizing_mode="stretch_width", margin=0, visible=False)
-        timeline.param.watch(lambda _: self._reset(), ["scenario", "fit"])
+        timeline.param.watch(lambda *_: self._reset(), ["scenario", "fit"])
 
     def _arrange(self, label: str, *controls: Any) -> None:
         top = row(*controls, button(label, self.draw, variant="outlined"), align_items="center", wrap=True)

@@ -100,7 +100,7 @@ class ParametersTab(param.Parameterized):
             gap=4,
         )
         self.layout = row(left, column(Text("Each dosing interval", "heading"), self.intervals, gap=4), gap=32)
-        timeline.param.watch(lambda _: self._fill(), ["scenario", "fit"])
+        timeline.param.watch(lambda *_: self._fill(), ["scenario", "fit"])
 
     @param.depends("shown", watch=True)
     def _fill(self) -> None:

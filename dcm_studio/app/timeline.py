@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import panel as pn
@@ -31,6 +32,10 @@ class TimelineComponent(JSComponent):
 
     _esm = content.script("panel")
     _stylesheets = (content.stylesheet(), ":host, :host > div { display: grid; }")
+
+    def reply(self, message: dict[str, Any], **values: Any) -> None:
+        """Send to the page that sent `message`."""
+        self._send_msg({"client": message["client"], **values})
 
 
 class Timeline(Viewer):
@@ -65,7 +70,7 @@ class Timeline(Viewer):
         self.component.on_msg(lambda event: self.handle(event.data))
         self._on_pin = on_pin
         self._asker: dict[str, Any] = {}
-        self._editing = False
+        self._from_page: Scenario | None = None
         self._revision = self._patient = 0
         self._known: Any = None
         self._tabulated: Any = None
@@ -87,16 +92,14 @@ class Timeline(Viewer):
     def propose(self, scenario: Scenario, text: str, kind: str) -> None:
         """Show a scenario with a success or warning note, which goes at the next edit."""
         self._verdict = scenario, [{"kind": kind, "text": text}]
-        with param.parameterized.batch_call_watchers(self):
-            self.scenario = scenario
-            self.param.trigger("scenario")
+        self.scenario = scenario
 
     def handle(self, message: dict[str, Any]) -> None:
         """Answer one message of the page. Whatever goes wrong, the page hears of it: it asks one thing at a time."""
-        client, kind = {"client": message["client"]}, message["kind"]
+        reply, kind = partial(self.component.reply, message), message["kind"]
         try:
             if kind == "save":
-                self.component.send_msg(client | {"csv": self.regimen.to_csv()})
+                reply(csv=self.regimen.to_csv())
             elif kind == "pin" and self._on_pin:
                 self._on_pin()
             elif kind == "load":
@@ -105,11 +108,11 @@ class Timeline(Viewer):
                 self._keep(message)
             else:
                 curves = content.curves_of(self._edited(message).given_to(self._forecast().thinned()))
-                self.component.send_msg(client | {"serial": message["serial"], "curves": curves})
+                reply(serial=message["serial"], curves=curves)
         except Exception as error:
-            self.component.send_msg(client | {"fault": _explain(error)})
+            reply(fault=_explain(error))
             if kind == "ask":
-                self.component.send_msg(client | {"serial": message["serial"], "curves": None})
+                reply(serial=message["serial"], curves=None)
 
     def _edited(self, message: dict[str, Any]) -> Scenario:
         fields = {field: message["plan"][key] for field, key in content.PLAN_FIELDS.items()}
@@ -119,14 +122,9 @@ class Timeline(Viewer):
         return self.scenario.replace(**fields, step=message["step"], vial=message["vial"])
 
     def _keep(self, message: dict[str, Any]) -> None:
-        scenario = self._edited(message)
-        self._asker, self._editing = {"client": message["client"], "serial": message["serial"]}, True
-        try:
-            with param.parameterized.batch_call_watchers(self):
-                self.scenario = scenario
-                self.param.trigger("scenario")
-        finally:
-            self._editing = False
+        self._from_page = self._edited(message)
+        self._asker = {"client": message["client"], "serial": message["serial"]}
+        self.scenario = self._from_page
 
     def _load(self, what: str, text: bytes) -> None:
         scenario = self.scenario
@@ -163,8 +161,9 @@ class Timeline(Viewer):
     @param.depends("scenario", "fit", watch=True)
     def _answer(self) -> None:
         scenario, changes = self.scenario, {}
-        self.regimen = scenario.regimen
-        self._revision += not self._editing
+        if self.regimen != scenario.regimen:
+            self.regimen = scenario.regimen
+        self._revision += scenario is not self._from_page
         self._compartments |= content.compartments_of(self.fit, scenario)  # only grows, since undo may bring one back
         try:
             patient = self._forecast()

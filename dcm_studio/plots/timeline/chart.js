@@ -168,10 +168,10 @@ function drawDoses(scales, editor) {
     });
     const text = doseText(dose, long, editor.setup);
     const width = 6 * text.length;
-    const textX = long ? Math.max(x(dose.time), scales.left) + 9 : Math.max(x(dose.time) - (dose.addl ? 6 : width / 2), scales.left + 2);
+    const textX = long && !dose.addl ? (Math.max(x(dose.time), scales.left) + Math.min(x(endOf(dose)), scales.right) - width) / 2 : Math.max(x(dose.time) - (dose.addl ? 6 : width / 2), scales.left + 2);
     const textY = top - (long ? 4 : 10);
     const clashes = taken.some(([from, to, at]) => textX < to + 4 && textX + width > from - 4 && Math.abs(at - textY) < 12);
-    const needless = locked && (long ? x(endOf(dose)) - textX < width : editor.doses[index - 1]?.amount === dose.amount);
+    const needless = locked && (long ? x(endOf(dose)) - x(dose.time) < width : editor.doses[index - 1]?.amount === dose.amount);
     const named = shapes.length && !clashes && !needless;
     if (named) taken.push([textX, textX + width, textY]);
     const kind = ["dose", dose.cmt === editor.setup.central ? "" : "oral", locked ? "locked" : "", selected ? "selected" : ""];

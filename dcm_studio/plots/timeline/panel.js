@@ -9,13 +9,18 @@ export function render({ model, el }) {
   };
   const root = el.appendChild(document.createElement("div"));
   const timeline = new Timeline(root, host, model.view);
-  let revision = null;
+  let revision = null; // counts the changes made in Python
+  let overtaken = null; // our edit that was under way during one of them, and so comes after it
 
   function follow() {
     const { view } = model;
     const ours = view.asker.client === client;
-    if (!ours || view.revision !== revision) timeline.adopt(view);
-    else timeline.receive(view, view.asker.serial);
+    if (!ours || view.revision !== revision || view.asker.serial === overtaken) {
+      timeline.adopt(view);
+      overtaken = timeline.asked?.serial;
+    } else {
+      timeline.receive(view, view.asker.serial);
+    }
     if (ours) timeline.answered(view.asker.serial);
     timeline.editor.setup = { ...view.setup, step: timeline.editor.setup.step, vial: timeline.editor.setup.vial };
     revision = view.revision;
