@@ -9,7 +9,7 @@ from dcm_studio.fitting.result import Fit
 from dcm_studio.fitting.start import pooled_fit
 from dcm_studio.fitting.variances import Variances
 from dcm_studio.model import BranchNetwork, Design
-from dcm_studio.model.terms import EXPONENTS, Term, untrained
+from dcm_studio.model.terms import Term, untrained
 
 MAIN = ("CL", "V1", "VMAX")
 MAX_STEP, WARM_UP = 0.7, 2
@@ -36,15 +36,13 @@ class MarginalTrainer:
         for name, value in model.zeta0.items():
             centre[0, model.outputs.index(name)] = np.log(value)
         self._centre = centre[self._feature, self._output]
-        sized = [model.outputs.index(name) for name in model.zeta0 if name in EXPONENTS]
-        together = (self._feature == 0) & np.isin(self._output, sized)
-        self._shrinkage = shrinkage.Shrinkage([len(t.features) for t in terms], list(map(self._prior, terms)), together)
+        self._shrinkage = shrinkage.Shrinkage([len(term.features) for term in terms], list(map(self._prior, terms)))
         if start and isinstance(start.network, BranchNetwork) and start.network.weights.shape == centre.shape:
             self._weights = start.network.weights.copy()
         self.random, self.subjects = starting_population(design, self.typical(), start)
         self._restricted = model.preset == "default"
         self._variances = Variances(self.subjects, model.full_omega, 1.5 if self._restricted else 10.0)
-        self._covariance = np.linalg.inv(self._shrinkage.precision)
+        self._covariance = np.diag(1 / self._shrinkage.precision)
         self._plan_directions()
         self._gains, self._tolerance = [np.inf], TOLERANCE * max(1, len(design.data) / 100)
         self._rich = len(self.subjects.likelihood) > 3 * self.subjects.eta.size
@@ -93,7 +91,7 @@ class MarginalTrainer:
     def uninformed(self) -> list[str]:
         """Parameters whose typical value is still uncertain by a factor of two, or owes most to its prior."""
         variance, outputs = self._covariance.diagonal(), self.design.model.outputs
-        vague = (self._feature == 0) & ((variance > np.log(2) ** 2) | (variance * self._shrinkage.precision.diagonal() > 0.5))
+        vague = (self._feature == 0) & ((variance > np.log(2) ** 2) | (variance * self._shrinkage.precision > 0.5))
         return [outputs[output] for output in self._output[vague]]
 
     def step(self) -> float:
@@ -111,8 +109,8 @@ class MarginalTrainer:
         for _ in range(3 * settled):
             self._shrinkage.update(information, score + information @ apart)
         precision = self._shrinkage.precision
-        covariance = np.linalg.inv(information + precision)
-        gain, levels = self._move(line, covariance @ (score - precision @ apart), apart, yielding)
+        covariance = np.linalg.inv(information + np.diag(precision))
+        gain, levels = self._move(line, covariance @ (score - precision * apart), apart, yielding)
         self._covariance = covariance
         if levels is not None and len(self._gains) > 1:
             gain += self._variances.update(line, levels, self._uncertainty() if self._restricted else None)
@@ -156,12 +154,12 @@ class MarginalTrainer:
         change = np.zeros_like(self._weights)
         change[self._feature, self._output] = step
         give_way = -np.matvec(yielding, self._loading * step @ self._membership)
-        before = line.cost.sum() + 0.5 * apart @ precision @ apart
+        before = line.cost.sum() + 0.5 * precision @ apart**2
         longest = MAX_STEP / max(MAX_STEP, np.abs(self._features @ change).max())
         for length in longest * np.array([1, 0.4, 0.1, 0.02, 0]):
             weights = self._weights + length * change
             eta, cost, levels = subjects.search(self._features @ weights, subjects.eta + length * give_way, line.step)
-            gain = before - cost.sum() - 0.5 * (apart + length * step) @ precision @ (apart + length * step)
+            gain = before - cost.sum() - 0.5 * precision @ (apart + length * step) ** 2
             if gain > -1e-9 * abs(before):
                 self._weights, subjects.eta = weights, eta
                 return gain, levels

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-SCALES = np.array([0.002, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 10.0])
-
 
 class Prior(NamedTuple):
     """A mixture of normal distributions: the odds of each standard deviation in SCALES, on the log scale.
@@ -20,25 +18,22 @@ class Prior(NamedTuple):
 
 
 # fmt: off
-VOUCHED = Prior((0, 0,   0,   0,   96,  2,  1, 1, 0))  # a typical value that the user gave
-SIZE = Prior((0, 0, 0, 0, 98, 1, 0.5, 0.5, 0))  # what such values miss by in common: another body size, or F
-SUGGESTED = Prior((0, 0, 0,   0,   0,   0,  1, 0, 0))  # one that came from the data
-FLAT = Prior((0,    0,   0,   0,   0,   0,  0, 0, 1))
-ASSAY = Prior((0,   0,   0,   0,   0,   1,  0, 0, 0))
-MAIN_LINE = Prior((40, 20, 20, 12, 6,   2,  0.2, 0, 0), 10)  # per standard deviation of a covariate, on CL or V1
-OTHER_LINE = Prior((80, 8, 6,  3,   2,  1,  0.2, 0, 0), 10)
-CURVE = Prior((94,  2,   2,   1,   0.7, 0.3, 0, 0, 0), 20)
-JOINT = Prior((70,  5,   8,   8,   6,   3,  0, 0, 0), 20)
+SCALES = np.array([0.002, 0.025, 0.05, 0.1, 0.2, 0.4, 1.0, 2.0, 10.0])
+VOUCHED =    Prior((0,    0,     0,    0,   98,  1,   0.5, 0.5, 0))      # a typical value that the user gave
+SUGGESTED =  Prior((0,    0,     0,    0,   0,   0,   1,   0,   0))      # one that came from the data
+FLAT =       Prior((0,    0,     0,    0,   0,   0,   0,   0,   1))      # maximum likelihood, in effect
+ASSAY =      Prior((0,    0,     0,    0,   0,   1,   0,   0,   0))
+MAIN_LINE =  Prior((20,   15,    30,   22,  9,   4,   0.3, 0,   0), 10)  # per SD of a covariate, on CL, VMAX or V1
+OTHER_LINE = Prior((80,   8,     6,    3,   2,   1,   0.3, 0,   0), 10)
+CURVE =      Prior((94,   2,     2,    1,   0.7, 0.3, 0,   0,   0), 20)
+JOINT =      Prior((70,   5,     8,    8,   6,   3,   0,   0,   0), 20)
 # fmt: on
 
 
 class Shrinkage:
     """Stands in for each term's mixture with the one normal prior that gives the same posterior mean."""
 
-    def __init__(self, sizes: Sequence[int], priors: Sequence[Prior], together: np.ndarray) -> None:
-        """The weights marked in `together` share a further term, under the prior SIZE."""
-        sizes, priors = [*sizes, 1], [*priors, SIZE]
-        self._basis = np.c_[np.eye(len(together)), together]
+    def __init__(self, sizes: Sequence[int], priors: Sequence[Prior]) -> None:
         self._sizes = np.array(sizes, int)
         starts = np.cumsum(self._sizes) - self._sizes
         self._blocks = [(self._sizes == n, starts[self._sizes == n, None] + np.arange(n)) for n in set(sizes)]
@@ -50,14 +45,13 @@ class Shrinkage:
 
     @property
     def precision(self) -> np.ndarray:
-        """Of the prior, [weight, weight]."""
-        return np.linalg.inv(self._basis * np.repeat(self._variance, self._sizes) @ self._basis.T)
+        """Of each weight's prior."""
+        return np.repeat(1 / self._variance, self._sizes)
 
     def update(self, information: np.ndarray, score: np.ndarray) -> None:
         """Learn from a log-likelihood of `score · w - w · information · w / 2`, with w measured from the prior mean."""
-        own = np.diag(np.repeat(1 / self._variance, self._sizes))
-        covariance = np.linalg.inv(self._basis.T @ information @ self._basis + own)
-        mean = covariance @ (score @ self._basis)
+        covariance = np.linalg.inv(information + np.diag(self.precision))
+        mean = covariance @ score
         evidence, sharpness = np.zeros_like(self._odds), np.zeros(len(self._odds))
         for terms, index in self._blocks:
             # What the data and the other terms' priors say of this term, without its own prior.

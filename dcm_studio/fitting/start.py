@@ -11,7 +11,7 @@ from dcm_studio.model.terms import EXPONENTS, untrained
 
 CANDIDATES, FINALISTS, ROUNDS, MAX_STEPS = 48, 4, 25, 2500
 # Prior standard deviations on the log scale, of a value read off the data and of one the user gave.
-GUESSED, VOUCHED = 1.5, 0.25
+GUESSED, VOUCHED = 1.5, 0.2
 _DAMPING = np.array([1e-4, 1e-2, 1.0, 30.0])
 
 
