@@ -1,5 +1,6 @@
 """The audit: what reading found, and the rows behind each finding."""
 
+import re
 from typing import Any
 
 import panel_material_ui as pmui
@@ -11,6 +12,7 @@ from dcm_studio.data import Audit, Finding
 from dcm_studio.data import Table as Source
 
 MAX_ROWS = 500
+_FLAG = re.compile(r" \(--[^)]*\)")  # how the command line settles a problem; here a marked field does
 _LIST_SX = {"maxHeight": 250, "overflowY": "auto", "py": 0, "& .MuiListItemIcon-root": {"minWidth": 34}}
 
 
@@ -36,7 +38,7 @@ class AuditView(View):
         self._findings, self._source = audit.ordered(), source
         items = [
             {
-                "label": audit.describe(finding),
+                "label": _FLAG.sub("", audit.describe(finding)),
                 "icon": "error" if finding.level == "problem" else "info_outlined",
                 "color": "error" if finding.level == "problem" else "primary",
             }

@@ -7,7 +7,7 @@ import panel as pn
 
 from dcm_studio.app.form import button, upload
 from dcm_studio.app.state import StudioState
-from dcm_studio.app.widgets import Text, card, column, row
+from dcm_studio.app.widgets import Text, card, grid, row
 from dcm_studio.data import SAMPLES
 
 _DROP_ZONE = {
@@ -43,15 +43,18 @@ def start_page(
         "Drop a file here, or click to choose",
         open_file,
         variant="outlined",
-        height=170,
+        height=146,
         sizing_mode="stretch_width",
         sx=_DROP_ZONE,
     )
     own = card(
         "Your own data",
         drop_zone,
-        Text("CSV, text, Excel or SAS transport, as NONMEM, Monolix or your hospital wrote it.", "muted"),
-        Text("The file stays on the machine that runs the studio.", "muted"),
+        Text(
+            "CSV, text, Excel or SAS transport, as NONMEM, Monolix or your hospital wrote it. "
+            "The file stays on the machine that runs the studio.",
+            "muted",
+        ),
         button("No data? Use a published model", lambda: state.param.update(step="Model"), margin=(0, -8)),
         width=400,
     )
@@ -60,11 +63,11 @@ def start_page(
             sample.title,
             partial(open_sample, name),
             variant="outlined",
-            sizing_mode="stretch_both",
+            sizing_mode="stretch_width",
+            height=124,
             sx=_TILE | {"&::after": _NOTE | {"content": f'"{sample.description}"'}},
         )
         for name, sample in SAMPLES.items()
     ]
-    grid = {"display": "grid", "grid-template-columns": "repeat(auto-fit, minmax(230px, 1fr))", "flex": "1"}
-    samples = card("Sample studies", column(*tiles, styles=grid, min_height=270))
+    samples = card("Sample studies", grid(*tiles, columns=3))
     return row(own, samples, align_items="stretch")

@@ -17,7 +17,7 @@ from dcm_studio.app.state import StudioState
 from dcm_studio.app.view import View
 from dcm_studio.app.widgets import Figures, Notice, Sheet, Table, Text, card, column, progress_row, row
 from dcm_studio.app.worker import Job, Worker
-from dcm_studio.data import Audit, DataError, Dataset, read, read_table, sample
+from dcm_studio.data import SAMPLES, Audit, DataError, Dataset, read, read_table, sample
 from dcm_studio.data import Table as Source
 from dcm_studio.errors import DCMError
 
@@ -122,12 +122,16 @@ class Details:
     def __init__(self, state: StudioState, reread: Callable, choose_other: Callable, give_up: Callable) -> None:
         self._state = state
         self._data: Dataset | None = None
-        self._name, self._counts, self._failure = Text(kind="heading"), Figures(), Notice()
+        self._name, self._counts, self._failure = (
+            Text(kind="heading", sizing_mode=None, margin=(0, 24, 0, 0)),
+            Figures(),
+            Notice(),
+        )
         self._give_up = button("Cancel", give_up)
         self._log = pmui.Switch(label="Log scale", size="small", margin=0, styles=_CORNER)
         self._log.param.watch(self._draw, "value")
-        self.plot = pn.pane.HoloViews(sizing_mode="stretch_width", height=330, margin=0)
-        self.table = Table(pagination="remote", page_size=9, sortable=False, selectable=False)
+        self.plot = pn.pane.HoloViews(sizing_mode="stretch_width", height=380, margin=0)
+        self.table = Table(pagination="remote", page_size=8, sortable=False, selectable=False)
         self._covariates = Sheet()
         self._tabs = tabs(
             ("Plot", column(self.plot)), ("Table", column(self.table)), ("Covariates", column(self._covariates))
@@ -144,7 +148,7 @@ class Details:
 
     def show(self, reading: Reading) -> None:
         data = self._data = reading.data
-        self._name.set(reading.name)
+        self._name.set(SAMPLES[reading.name].title if reading.name in SAMPLES else reading.name)
         self._counts.visible = self._overview.visible = data is not None
         self._give_up.visible = data is None and self._state.data is not None
         self._failure.set("" if data is not None else self._what_now(reading), "warning")
@@ -170,7 +174,7 @@ class Details:
     def _draw(self, *_: Any) -> None:
         from dcm_studio import plots
 
-        self.plot.object = plots.concentrations(self._data, log=self._log.value).opts(height=330)
+        self.plot.object = plots.concentrations(self._data, log=self._log.value).opts(height=380)
 
 
 _CORNER = {"position": "absolute", "top": "12px", "right": "8px"}

@@ -84,7 +84,11 @@ class Form:
 
 def tabs(*pages: tuple[str, Any], **params: Any) -> pmui.Tabs:
     """Tabs under fixed titles (they run as HTML). A page is drawn when it is opened."""
-    look = {"& .MuiTabs-root, & .MuiTab-root": {"minHeight": 36, "minWidth": 0}, "& .MuiTab-root": {"py": 0.5}}
+    look = {
+        "& .MuiTabs-root, & .MuiTab-root": {"minHeight": 36, "minWidth": 0},
+        "& .MuiTab-root": {"py": 0.5, "px": 1.5},
+        "& .MuiTabs-scrollButtons": {"display": "none"},
+    }
     for _, page in pages:
         page.margin = (14, 0, 0, 0)
     return pmui.Tabs(*pages, dynamic=True, sizing_mode="stretch_width", margin=0, sx=look, **params)

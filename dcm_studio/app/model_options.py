@@ -7,13 +7,14 @@ from typing import Any
 
 import panel_material_ui as pmui
 
-from dcm_studio.app.form import Form, tabs
+from dcm_studio.app.form import Form
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.widgets import Text, column, grid, row
 from dcm_studio.data import Dataset
 from dcm_studio.kinetics import Structure
 from dcm_studio.model import DCM, Parameter
 
+PAGES = ("Parameters", "Variability", "Effects", "Doses and solver")
 AUTOMATIC, NONE = "Automatic", "–"
 _ERRORS = {
     AUTOMATIC: AUTOMATIC,
@@ -34,7 +35,7 @@ class ModelOptions:
         self._edit, self._values = edit, values
         self._form = form = Form(state)
         self.rows: dict[str, dict[str, Any]] = {}
-        self._matrix = grid(columns="70px 190px 110px 110px minmax(0, 1fr)", gap=10)
+        self._matrix = grid(columns="190px 96px 96px minmax(0, 1fr)", gap=10)
 
         def setting(name: str, kind: type, label: str, **params: Any) -> Any:
             return form.field(
@@ -45,47 +46,37 @@ class ModelOptions:
             "automatic": form.field(pmui.Checkbox, "Choose random effects automatically", self._automatic, width=280),
             "random": setting("random", pmui.CheckBoxGroup, "", inline=True),
             "full_omega": setting("full_omega", pmui.Checkbox, "Let random effects correlate (full Ω)"),
-            "error": setting("error", pmui.Select, "Residual error", options=_ERRORS, width=260),
+            "error": setting("error", pmui.Select, "Residual error", options=_ERRORS, width=360),
             "allometry": setting("allometry", pmui.Checkbox, "Allometry"),
-            "network": setting("network", pmui.Select, "Network", options=_NETWORKS, width=260),
+            "network": setting("network", pmui.Select, "Network", options=_NETWORKS, width=360),
             "assay": setting("assay", pmui.MultiChoice, "Covariates that scale the measurement", width=360),
-            "modifiers": form.field(pmui.MultiChoice, "Dose modifiers", self._modifiers, width=260),
-            "baseline": form.field(pmui.Select, "Endogenous baseline", self._baseline, width=260),
-            "transits": form.number("Transit compartments", partial(self._structure, "transits"), int, width=160),
+            "modifiers": form.field(pmui.MultiChoice, "Dose modifiers", self._modifiers, width=360),
+            "baseline": form.field(pmui.Select, "Endogenous baseline", self._baseline, width=360),
+            "transits": form.number("Transit compartments", partial(self._structure, "transits"), int, width=360),
             "solver": form.field(
-                pmui.Select, "Solver", partial(self._structure, "solver"), options=_SOLVERS, width=220
+                pmui.Select, "Solver", partial(self._structure, "solver"), options=_SOLVERS, width=360
             ),
         }
         self._numbering = Text(kind="small")
-        self.layout = tabs(
-            (
-                "Parameters",
-                column(self._matrix, _note("Bounds are optional. A tick lets that covariate act on that parameter.")),
-            ),
-            (
-                "Variability",
-                column(
-                    row(f["automatic"], f["random"], align_items="center"),
-                    f["full_omega"],
-                    f["error"],
-                    _note(
-                        "Random effects are how patients differ beyond their covariates. Forecasts and bands need them."
-                    ),
-                ),
-            ),
-            (
-                "Covariate model",
-                column(
-                    row(f["network"], f["assay"]),
-                    f["allometry"],
-                    _note("Scale the measurement for an assay or a product that reads high or low."),
-                ),
-            ),
-            (
-                "Doses and solver",
-                column(row(f["modifiers"], f["baseline"], f["transits"], f["solver"]), self._numbering),
-            ),
-        )
+        random = row(f["automatic"], f["random"], align_items="center")
+        self.pages = {
+            "Parameters": [
+                self._matrix,
+                _note("Bounds are optional. A tick lets that covariate act on that parameter."),
+            ],
+            "Variability": [
+                _note("Random effects are how patients differ beyond their covariates. Forecasts and bands need them."),
+                column(random, f["full_omega"], gap=2),
+                f["error"],
+            ],
+            "Effects": [
+                f["network"],
+                f["allometry"],
+                f["assay"],
+                _note("For an assay or a product that reads high or low. It leaves the parameters alone."),
+            ],
+            "Doses and solver": [f["modifiers"], self._numbering, f["transits"], f["baseline"], f["solver"]],
+        }
 
     def show(self, model: DCM, data: Dataset) -> None:
         self._model, f, structure = model, self.fields, model.structure
@@ -121,9 +112,7 @@ class ModelOptions:
         names = [name for name in model.structure.parameters if not model.parameter(name).column]
         if names != list(self.rows):
             self.rows = {name: self._row(name) for name in names}
-            self._matrix.objects = [
-                cell for n, cells in self.rows.items() for cell in (Text(n, "heading"), *cells.values())
-            ]
+            self._matrix.objects = [cell for cells in self.rows.values() for cell in cells.values()]
         for name, cells in self.rows.items():
             parameter = model.parameter(name)
             treatment = FIXED if parameter.fixed else SHARED if parameter.covariates == () else DRIVEN

@@ -34,7 +34,7 @@ class StructurePicker:
         self._size = form.field(pmui.Select, "Compartments", self._pick, options=[1, 2, 3], width=120)
         self._route = form.field(pmui.Select, "Route", self._pick, options=_ROUTES)
         self._lag = form.field(pmui.Checkbox, "Lag time", self._pick, width=120)
-        self._saturable = form.field(pmui.Checkbox, "Saturable elimination (Michaelis-Menten)", self._pick)
+        self._saturable = form.field(pmui.Checkbox, "Michaelis-Menten elimination", self._pick)
         self._built_in = column(row(self._size, self._route), row(self._lag, self._saturable), gap=2)
         self._diagram = Html('<div class="diagram">{{ svg }}</div>')
         self.layout = column(self._own, self._built_in, self._diagram, gap=8)

@@ -4,12 +4,12 @@ from typing import Any
 
 import panel_material_ui as pmui
 
-from dcm_studio.app.form import Form, button
+from dcm_studio.app.form import Form, button, tabs
 from dcm_studio.app.model_defaults import edited, model_for
-from dcm_studio.app.model_options import ModelOptions
+from dcm_studio.app.model_options import PAGES, ModelOptions
 from dcm_studio.app.model_published import PublishedForm
 from dcm_studio.app.model_structure import StructurePicker
-from dcm_studio.app.model_zeta0 import Zeta0Card
+from dcm_studio.app.model_zeta0 import Zeta0Panel
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.view import View
 from dcm_studio.app.widgets import Text, card, column, row
@@ -34,27 +34,24 @@ class ModelView(View):
         self.options: ModelOptions | None = None
         self.published: PublishedForm | None = None
         self.structure = StructurePicker(state, lambda structure: self.edit(structure=structure))
-        self.zeta0 = Zeta0Card(state, lambda zeta0: self.edit(zeta0=zeta0))
+        self.zeta0 = Zeta0Panel(state, lambda zeta0: self.edit(zeta0=zeta0))
         self.covariates = form.field(pmui.CheckBoxGroup, "", lambda c: self.edit(covariates=c), inline=True, sx=_TICKS)
         presets = {title: name for name, (title, _) in PRESETS.items()}
         self.preset = form.field(pmui.Select, "Method", lambda preset: self.edit(preset=preset), options=presets)
         self._about_preset, self._about_covariates = Text(kind="small"), Text(kind="small")
-        self._more = button("More options", self.toggle_options, end_icon="expand_more", size="small")
-        self._options_card = card("", visible=False, styles={"padding-top": "6px"})
-        published = button("Use a published or saved model", lambda: self._turn_to("published"), size="small")
+        self._pages = {title: column(gap=16) for title in PAGES}
+        self.tabs = tabs(("Starting values, ζ0", self.zeta0.layout), *self._pages.items())
+        self.tabs.param.watch(self._build_options, "active")
+        published = button("Use a published or saved model", lambda: self._turn_to("published"))
         self._back = button("Back to building a model", lambda: self._turn_to("build"), icon="arrow_back")
         left = column(
             card("Structure", self.structure.layout),
             card("Covariates", self.covariates, self._about_covariates, styles={"gap": "2px"}),
             card("", self.preset, self._about_preset, styles={"gap": "6px"}),
-            width=460,
+            published,
+            width=440,
         )
-        self._builder = column(
-            row(left, self.zeta0.layout, align_items="stretch"),
-            row(self._more, column(), published),
-            self._options_card,
-            gap=8,
-        )
+        self._builder = row(left, card("", self.tabs, styles={"padding-top": "6px"}, min_height=600))
         self._other = column(self._back, visible=False)
         self.layout = column(self._builder, self._other)
         self.follow(self._show, "data", "model", "models", "model_page")
@@ -67,13 +64,12 @@ class ModelView(View):
         finally:
             self._show()
 
-    def toggle_options(self) -> None:
+    def _build_options(self, _: Any) -> None:
         if self.options is None:
             self.options = ModelOptions(self.state, self.edit, lambda: self.zeta0.values)
             self.options.show(self.state.model, self.state.data)
-            self._options_card.append(self.options.layout)
-        shown = self._options_card.visible = not self._options_card.visible
-        self._more.param.update(end_icon="expand_less" if shown else "expand_more")
+            for title, page in self._pages.items():
+                page.objects = self.options.pages[title]
 
     def _turn_to(self, page: str) -> None:
         self.state.model_page = page

@@ -15,7 +15,7 @@ from dcm_studio.app.form import Form, button
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.train_plots import finished, live_figure
 from dcm_studio.app.train_session import thinned
-from dcm_studio.app.widgets import Notice, card, column, grid
+from dcm_studio.app.widgets import Notice, Text, column, grid, row
 from dcm_studio.app.worker import Job, Worker
 from dcm_studio.data import Dataset
 from dcm_studio.fitting import initial_fit, suggest_zeta0
@@ -59,7 +59,7 @@ class Preview:
     curve: pd.DataFrame
 
 
-class Zeta0Card:
+class Zeta0Panel:
     """Calls `changed(zeta0)` with the values that the user has set."""
 
     def __init__(self, state: StudioState, changed: Callable[[dict[str, float]], None]) -> None:
@@ -78,8 +78,9 @@ class Zeta0Card:
         self.sources = {key: ColumnDataSource({"x": [], "y": []}, name=key) for key in ("others", "own", "zeta0")}
         self._plot = column()
         self._switch_scale(False)
-        actions = [self._suggest, self._patient, self._log]
-        self.layout = card("Starting values, ζ0", self._cells, self._problem, self._plot, actions=actions, help=HELP)
+        title = Text("Values for the median patient", "heading", HELP)
+        head = row(title, self._suggest, self._patient, self._log, gap=8, align_items="center")
+        self.layout = column(head, self._cells, self._problem, self._plot, gap=10)
 
     def show(self, model: DCM, data: Dataset) -> None:
         self._model = model
@@ -124,7 +125,7 @@ class Zeta0Card:
                 value, slider = values.get(name), self._sliders[name]
                 note = "Fixed" if model.parameter(name).fixed else meaning(name) or " "
                 label = theme.with_unit(name, model.structure.unit(name, self._data.units))
-                field.param.update(label=label, helper_text=note, placeholder=f"{value:g} suggested" if value else "…")
+                field.param.update(label=label, helper_text=note, placeholder=f"{value:g} (auto)" if value else "…")
                 field.number = model.zeta0.get(name)
                 if value and not abs(log10(value) - slider.value) < 0.005:  # else this slider is what moved
                     slider.param.update(start=log10(value) - DECADES, end=log10(value) + DECADES, value=log10(value))
@@ -186,7 +187,7 @@ class Zeta0Card:
             return
         units, y = self._data.units, "log" if log else "y"
         plot = live_figure(
-            400,
+            380,
             y_axis_type="log" if log else "linear",
             x_axis_label=theme.with_unit("Time", units.label("time")),
             y_axis_label=theme.with_unit("Concentration", units.label("concentration")),

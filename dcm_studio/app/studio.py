@@ -13,10 +13,11 @@ import panel_material_ui as pmui
 from panel.viewable import Viewer
 
 from dcm_studio import app
+from dcm_studio.app.embedding import load_extensions
 from dcm_studio.app.guide import advice, is_done, is_open
 from dcm_studio.app.state import STEPS, StudioState
 from dcm_studio.app.style import THEME
-from dcm_studio.app.view import View, load_extensions, message_bar
+from dcm_studio.app.view import View, message_bar
 from dcm_studio.app.widgets import Text, column, row
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ from typing import Any
 
 import panel_material_ui as pmui
 
-from dcm_studio.analysis import SCORES, parameter_table
+from dcm_studio.analysis import SCORES
 from dcm_studio.app.download import download
+from dcm_studio.app.evaluate_parts import parameter_sheet
 from dcm_studio.app.form import Form, button
 from dcm_studio.app.model_defaults import model_for
 from dcm_studio.app.state import StudioState
@@ -15,14 +16,12 @@ from dcm_studio.app.train_session import Picture, Session, Snapshot, thinned
 from dcm_studio.app.view import View
 from dcm_studio.app.widgets import Figures, Html, Sheet, Text, card, column, empty, row
 from dcm_studio.app.worker import Worker
-from dcm_studio.fitting import Fit
 from dcm_studio.plots.theme import with_unit
 from dcm_studio.study import Run
 
 SAVE_SECONDS = 2
 _NOTES = "<ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>"
 _SHARES = {"None": 0.0, "10%": 0.1, "20%": 0.2, "25%": 0.25, "33%": 0.33, "50%": 0.5}
-_COLUMNS = {"lower": "95% from", "upper": "to", "omega": "ω (SD of log)", "shrinkage": "Shrinkage (%)"}
 
 
 class TrainView(View):
@@ -70,6 +69,10 @@ class TrainView(View):
     def stop(self) -> None:
         self.worker.stop()
         self._status.set("Stopping…")
+
+    def wait(self) -> None:
+        """Block until training has ended and its run is in the state."""
+        self.worker.wait()
 
     def _controls(self) -> Any:
         state = self.state
@@ -203,7 +206,7 @@ class TrainView(View):
         )
         patients = f"{len(train or ()):,} patients trained on, {len(held_out or ()):,} held out"
         self._detail.set(f"{fit.structure.name} with {', '.join(fit.covariates) or 'no covariates'}. {patients}.")
-        self._parameters.set(_parameter_sheet(fit))
+        self._parameters.set(parameter_sheet(fit))
         self._error.set(f"Residual error: {fit.error}." + ("" if fit.ofv is None else f" OFV {fit.ofv:,.1f}."))
         level = fit.units.label("concentration")
         scores = {with_unit(SCORES[key], level): run.scores[key] for key in ("bias", "rmse") if key in run.scores}
@@ -211,13 +214,6 @@ class TrainView(View):
         self._scores.set(scores)
         self._scores_card.visible, self._notes_card.visible = bool(scores), bool(fit.notes)
         self._notes.fill(notes=fit.notes)
-
-
-def _parameter_sheet(fit: Fit) -> Any:
-    table = parameter_table(fit).dropna(axis=1, how="all")
-    if "shrinkage" in table:
-        table["shrinkage"] = (100 * table.shrinkage).round() + 0  # + 0 turns -0 into 0
-    return table.rename(columns=lambda name: _COLUMNS.get(name, name.capitalize()))
 
 
 def _time_left(seconds: float | None) -> str:

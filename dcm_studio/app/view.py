@@ -8,14 +8,10 @@ import panel_material_ui as pmui
 import param
 from panel.viewable import Viewer
 
+from dcm_studio.app.embedding import load_extensions
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.style import GAP, THEME
 from dcm_studio.app.widgets import Notice, row
-
-
-def load_extensions() -> None:
-    """Load the page's scripts from this installation. In a notebook, this must run in the cell that shows a view."""
-    pn.extension("tabulator", inline=True)
 
 
 def message_bar(state: StudioState) -> pn.Row:
