@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,7 @@ class Selection:
     table: pd.DataFrame
     model: DCM
     verdict: str
+    options: dict[str, Any] = field(default_factory=dict)  # the folds and seed that repeat it
 
     def __repr__(self) -> str:
         return f"{self.table.to_string(index=False)}\n{self.verdict}"
@@ -57,7 +58,8 @@ def compare_structures(
     candidates = [with_structure(model, each) for each in structures or related_structures(model)]
     models = {each.structure.name: each for each in candidates}
     ofv = _held_out_ofv(models, split_folds(data, folds, seed), seed, batch)
-    return _select(models, ofv, {name: len(each.structure.parameters) for name, each in models.items()})
+    selection = _select(models, ofv, {name: len(each.structure.parameters) for name, each in models.items()})
+    return replace(selection, options={"folds": folds, "seed": seed})
 
 
 def screen_covariates(
@@ -98,7 +100,7 @@ def screen_covariates(
         selection = _select(models, ofv, {name: len(each.covariates) for name, each in models.items()})
         chosen = selection.model.covariates
         if len(chosen) <= len(kept) or len(remaining) == 1:
-            return selection
+            return replace(selection, options={"folds": folds, "seed": seed})
         kept, remaining = chosen, [name for name in remaining if name not in chosen]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,7 @@ class Validation:
     title: str
     predictions: pd.DataFrame
     band: Band
+    options: dict[str, Any] = field(default_factory=dict)  # the folds and seed that repeat it
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -63,9 +64,10 @@ class Validation:
         for name, gain, lower, upper in self.gains.itertuples():
             baseline = "the allometric baseline" if name == ALLOMETRIC else "the baseline with no covariates"
             outcome = "beats" if lower > 0 else "is worse than" if upper < 0 else "does not beat"
-            size = f"{abs(gain):.1f}% {'lower' if gain >= 0 else 'higher'}"
-            interval = f" (change {-upper:+z.1f}% to {-lower:+z.1f}%, 95% interval)" if np.isfinite(lower) else ""
-            sentences.append(f"This model {outcome} {baseline}: its RMSE is {size}{interval}.")
+            size, least, most = (f"{abs(x):.1f}% {'lower' if x >= 0 else 'higher'}" for x in (gain, lower, upper))
+            chance = ", which chance can explain" if lower < 0 < upper else ""
+            interval = f" (95% interval: {least} to {most})" if np.isfinite(lower) else ""
+            sentences.append(f"This model {outcome} {baseline}: its RMSE is {size}{chance}{interval}.")
         return sentences
 
     def __repr__(self) -> str:
@@ -115,7 +117,7 @@ def cross_validate(
     results = run_batch(hold_out, list(tasks.values()), **batch)
     table = _stack([result.predictions for result in results], tasks, "model", "fold")
     title = f"{len(splits)}-fold cross-validation on {table.ID.nunique():,} patients"
-    return Validation(title, table, band or Band.for_data(data))
+    return Validation(title, table, band or Band.for_data(data), {"folds": folds, "seed": seed})
 
 
 def validate(

@@ -30,8 +30,14 @@ class CheckTab(Tab):
         numbers = csv(self.state, "predictive_check", lambda: self.table)
         self.layout = column(
             toolbar(self.group, self.against, self.by, self.bins, self.replicates, self.corrected, self.log),
-            *self.task.layout,
-            card("Visual predictive check", self._verdict, self._plots.layout, actions=[numbers], help=_HELP),
+            self.task.failure,
+            card(
+                "Visual predictive check",
+                self._verdict,
+                self._plots.layout,
+                actions=[self.task.progress, numbers],
+                help=_HELP,
+            ),
         )
         self.follow(self._reset, "fit", "held_out")
 

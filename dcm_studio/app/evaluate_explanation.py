@@ -37,11 +37,16 @@ class ExplanationTab(Tab):
         self._plots, self._waterfall, self._pager = Plots(), Plots(1), Pager(6, self._show)
         self._help, self._reference = Text(kind="muted"), Text(kind="small")
         numbers = csv(self.state, "explanation", lambda: self._tables.get(self.section.value))
-        self._one = card("One patient", *self._explaining.layout, self._waterfall.layout, actions=[self.patient])
+        self._one = card(
+            "One patient",
+            self._explaining.failure,
+            self._waterfall.layout,
+            actions=[self._explaining.progress, self.patient],
+        )
         head = row(self._help, self._pager.layout, numbers, align_items="center")
         self._body = column(
-            toolbar(self.section, self.parameter),
-            *self.task.layout,
+            toolbar(self.section, self.parameter, self.task.progress),
+            self.task.failure,
             row(card("", head, self._plots.layout, self._reference), self._one, align_items="stretch"),
         )
         self._empty = empty(

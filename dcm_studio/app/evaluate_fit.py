@@ -19,6 +19,10 @@ OVERVIEW, PATIENTS, ETAS = SECTIONS = ("Goodness of fit", "Each patient", "Rando
 SIMULATED_LEVELS = 20_000_000  # a very large study gets fewer simulations for its NPDE
 HIGH_SHRINKAGE = 0.3
 
+_FLOATING = {
+    **{"position": "fixed", "right": "24px", "bottom": "16px", "z-index": "1000"},
+    **{"max-height": "80vh", "overflow": "auto", "box-shadow": "0 6px 28px rgb(0 0 0 / 35%)"},
+}
 _KEY = """<p class="small" style="word-spacing: 4px">
 <b style="color: {{ colors.RED }}">●</b> Level &ensp;<b style="color: {{ colors.TYPICAL }}">╍╍</b> PRED
 &ensp;<b style="color: {{ colors.INDIVIDUAL }}">━━</b> IPRED &ensp;<b style="color: {{ colors.GREEN }}">▲</b> Dose
@@ -41,20 +45,21 @@ class FitTab(Tab):
         self.group = self.select("Patients", self._show)
         self.log = self.switch("Log axes", self._show)
         self._pages = {OVERVIEW: self._overview(), PATIENTS: self._patients(), ETAS: self._random_effects()}
-        controls = toolbar(self.section, self.group, self.log)
-        self.layout = column(controls, *self.task.layout, *self._pages.values(), self._dialog())
+        controls = toolbar(self.section, self.group, self.log, self.task.progress)
+        self.layout = column(controls, self.task.failure, *self._pages.values(), self._floating_card())
         self.follow(self._reset, "fit", "held_out")
         self.follow(self._follow_band, "settings")
 
     def open_patient(self, patient: str) -> None:
         """Show one patient's curve over the page."""
         fit, data, log = self.state.fit, self.everyone[patient], self.log.value
-        self._covariates.set(data.baseline[data.offered])
+        covariates = data.baseline[data.offered].iloc[0].dropna()
+        self._covariates.set(", ".join(f"{name} {analysis.label(value)}" for name, value in covariates.items()))
         self._single.show()
-        self._window.open = True
+        self._window.visible = True
 
         def show(table: pd.DataFrame) -> None:
-            self._single.show(plot.opts(height=380) for plot in plots.profiles(table, log=log, units=data.units))
+            self._single.show(plots.profiles(table, log=log, units=data.units))
 
         self._opening.start(lambda _: analysis.profiles(fit, data), show)
 
@@ -78,7 +83,14 @@ class FitTab(Tab):
         return column(
             row(
                 card("Observed against predicted", self._agreement.layout, actions=[hint]),
-                card("Parameters of the median patient", self._parameters, self._error, self._notes, width=545),
+                card(
+                    "Parameters of the median patient",
+                    self._parameters,
+                    self._error,
+                    self._notes,
+                    width=545,
+                    styles={"height": "auto"},
+                ),
                 align_items="stretch",
             ),
             card("Residuals", self._scatter.layout, actions=[self.residual, numbers], help=_RESIDUAL_HELP),
@@ -120,11 +132,12 @@ class FitTab(Tab):
             help="η is a patient's log deviation from the typical value. A trend is an effect the model has missed.",
         )
 
-    def _dialog(self) -> pmui.Dialog:
-        self._single, self._covariates = Plots(1), Sheet()
-        close = button("Close", lambda: self._window.param.update(open=False), align="end")
-        body = column(*self._opening.layout, self._single.layout, self._covariates, close, width=760)
-        self._window = pmui.Dialog(body, width_option="md", close_on_click=True, margin=0)
+    def _floating_card(self) -> pn.Column:
+        """It leaves the page usable, so that one point after another can be clicked."""
+        self._single, self._covariates = Plots(1), Text(kind="small")
+        close = button("Close", lambda: self._window.param.update(visible=False), size="small")
+        head = row(self._covariates, self._opening.progress, close, align_items="center")
+        self._window = card("", head, self._opening.failure, self._single.layout, width=545, styles=_FLOATING)
         return self._window
 
     def _reset(self) -> None:
@@ -141,6 +154,7 @@ class FitTab(Tab):
         self._score()
 
     def _show(self) -> None:
+        self._window.visible = False
         for name, page in self._pages.items():
             page.visible = name == self.section.value
         self.log.visible = self.section.value != ETAS

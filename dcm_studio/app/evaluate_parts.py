@@ -75,12 +75,13 @@ class Task:
     """Work off the page's thread, with a progress bar, Cancel and any failure shown in place. A new fit cancels it."""
 
     def __init__(self, state: StudioState) -> None:
-        self._state, self.worker, self._failure = state, Worker(state), Notice()
-        self.layout = [progress_row(self.worker), self._failure]
+        self._state, self.worker, self.failure = state, Worker(state), Notice()
+        self.progress = progress_row(self.worker)
+        self.layout = [self.progress, self.failure]
         state.param.watch(lambda _: self.worker.cancel(), "fit")
 
     def start(self, work: Callable[[Job], Any], done: Callable[[Any], Any]) -> None:
-        self._failure.set()
+        self.failure.set()
         self.worker.start(work, done, self._fail)
 
     def keep(self, name: str, work: Callable[..., Any]) -> None:
@@ -92,7 +93,7 @@ class Task:
 
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, DCMError):
-            self._failure.set(str(error), "error")
+            self.failure.set(str(error), "error")
         else:
             self._state.show_error(error)
 
@@ -120,11 +121,14 @@ class Plots:
 
 
 def _on_click(points: hv.Scatter, clicked: Any) -> hv.streams.Selection1D:
-    stream = hv.streams.Selection1D(source=points.opts(tools=["tap"]))
+    selections = []
+    points.opts(tools=["tap"], hooks=[lambda drawn, _: selections.append(drawn.handles["selected"])])
+    stream = hv.streams.Selection1D(source=points)
 
     def report(index: list[int]) -> None:
         if index:
             clicked(points.data.ID.iloc[index[0]])
+            selections[-1].indices = []  # or a second click on this point would only deselect it
 
     stream.add_subscriber(report)
     return stream
@@ -162,7 +166,7 @@ def parameter_sheet(fit: Fit) -> pd.DataFrame:
 
 
 def toolbar(*controls: Any) -> pn.Row:
-    return row(*controls, align_items="center", wrap=True, margin=(4, 0, 0, 0))
+    return row(*controls, align_items="center", wrap=True, min_height=36, margin=(4, 0, 0, 0))
 
 
 def csv(state: StudioState, name: str, table: Callable[[], pd.DataFrame | None]) -> pmui.FileDownload:

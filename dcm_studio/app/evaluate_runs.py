@@ -16,7 +16,7 @@ _HELP = (
     "Click a name to change it. Tick one run to restore it, or several to overlay them. The scores are on each run's "
     "held-out patients. OFV compares only between runs that trained on the same patients."
 )
-_SCORES = ("bias", "rmse", "within_20", "within_30")
+_SHARES = ("within_20", "within_30")
 
 
 class RunTable(Tab):
@@ -24,7 +24,7 @@ class RunTable(Tab):
         super().__init__(state, **values)
         self._listed: tuple[Run, ...] = ()
         self._deleted: list[Run] = []
-        self.table = Table(disabled=False, selectable="checkbox", sortable=False, layout="fit_data_fill")
+        self.table = Table(disabled=False, selectable="checkbox", sortable=False)
         self.table.on_edit(lambda event: self.rename(self._listed[event.row], event.value))
         self.table.param.watch(self._follow_ticks, "selection")
         self._restore = button("Restore", self.restore, icon="restore")
@@ -36,9 +36,9 @@ class RunTable(Tab):
         self._overlay = card(
             "Overlay",
             self._note,
-            *self.task.layout,
-            row(self._boxes.layout, column(*self._drawing.layout, self._curves.layout)),
-            actions=[self.patient],
+            self.task.failure,
+            row(self._boxes.layout, column(self._drawing.failure, self._curves.layout)),
+            actions=[self.task.progress, self.patient],
         )
         runs = card("Runs", self.table, actions=[self._undo, self._restore, self._delete], help=_HELP)
         self.layout = column(runs, self._overlay)
@@ -85,7 +85,7 @@ class RunTable(Tab):
         self.table.param.update(
             value=frame,
             editors={name: None for name in frame if name != "Name"},
-            text_align=dict.fromkeys(frame.columns[-6:], "right"),
+            widths={"Name": 170},
         )
         self.table.selection = [at for at, run in enumerate(self._listed) if any(run.fit is fit for fit in ticked)]
         self._follow_ticks()
@@ -140,5 +140,6 @@ def _describe(run: Run, current: bool) -> dict[str, str]:
         "Seed": str(fit.seed),
         "OFV": "" if fit.ofv is None else f"{fit.ofv:,.1f}",
         "Held out": str(len(run.held_out)),
-        **{analysis.SCORES[name]: number(run.scores.get(name)) for name in _SCORES},
+        **{analysis.SCORES[name]: number(run.scores.get(name)) for name in ("bias", "rmse")},
+        **{analysis.SCORES[name]: f"{run.scores[name]:.0f}%" if name in run.scores else "" for name in _SHARES},
     }

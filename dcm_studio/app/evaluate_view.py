@@ -3,6 +3,7 @@
 from typing import Any
 
 import panel_material_ui as pmui
+import param
 
 from dcm_studio.app.evaluate_check import CheckTab
 from dcm_studio.app.evaluate_comparison import ComparisonTab
@@ -29,32 +30,34 @@ _MENU = {
 
 
 class EvaluateView(View):
-    """`view.tab("Validation")` opens a tab and returns it. A tab computes nothing until it is opened."""
+    """A tab is built, and computes, only once it is opened."""
 
-    def __init__(self, state: StudioState | None = None, **values: Any) -> None:
+    tab = param.Selector(objects=list(TABS))
+
+    def __init__(self, state: StudioState | None = None, tab: str = "Fit", **values: Any) -> None:
         super().__init__(state, **values)
-        self._tabs: dict[str, Any] = {}
-        self._menu = pmui.TabMenu(items=list(TABS), active=0, margin=0, sizing_mode="stretch_width", sx=_MENU)
+        self.tab = tab
+        self.tabs: dict[str, Any] = {}
+        self._menu = pmui.TabMenu(
+            items=list(TABS), active=list(TABS).index(tab), margin=0, sizing_mode="stretch_width", sx=_MENU
+        )
         self._stage = column(gap=0)
         self._empty = empty("No fit to evaluate", "Load data and train a model first.")
         self.layout = column(self._menu, self._empty, self._stage)
-        self._menu.param.watch(self._show, "active")
-        self.param.watch(self._show, "visible")
+        self._menu.param.watch(lambda event: self.param.update(tab=list(TABS)[event.new]), "active")
+        self.param.watch(self._show, ["visible", "tab"])
         self.state.param.watch(self._show, ["fit", "data"])
         self._show()
-
-    def tab(self, name: str) -> Any:
-        self._menu.active = list(TABS).index(name)
-        return self._tabs[name]
 
     def _show(self, *_: Any) -> None:
         state = self.state
         ready = state.fit is not None and (state.train or state.held_out) is not None
         self._menu.visible, self._empty.visible = ready, not ready
-        current = list(TABS)[self._menu.active] if ready and self.visible else None
+        self._menu.active = list(TABS).index(self.tab)
+        current = self.tab if ready and self.visible else None
         with state.guard():
-            for name, tab in self._tabs.items():
+            for name, tab in self.tabs.items():
                 tab.visible = tab.layout.visible = name == current
-            if current and current not in self._tabs:
-                self._tabs[current] = TABS[current](state)
-                self._stage.append(self._tabs[current].layout)
+            if current and current not in self.tabs:
+                self.tabs[current] = TABS[current](state)
+                self._stage.append(self.tabs[current].layout)

@@ -66,7 +66,7 @@ def residual_boxes(table: pd.DataFrame, band: Band, *, units: Units | None = Non
     """Observed minus PRED by day over the accuracy band, with a box for each `model` if the table has that column."""
     boxes = residuals_by_day(table, units)
     models = boxes.model.unique()
-    layers = [hv.HSpan(-band.high, band.high).opts(color=theme.TARGET, alpha=0.15, line_width=0), marks.guide(0)]
+    layers = [hv.HSpan(-band.high, band.high).opts(color=theme.GUIDE, alpha=0.22, line_width=0), marks.guide(0)]
     tooltips = [("From", "@start"), ("To", "@end"), ("Levels", "@levels"), ("Median", "@median")]
     for index, model in enumerate(models):
         own = boxes[boxes.model == model]
@@ -86,9 +86,9 @@ def residual_boxes(table: pd.DataFrame, band: Band, *, units: Units | None = Non
             hv.Segments(strokes).opts(color=color, line_width=1.6),
         ]
     edges = [float(f"{edge:.6g}") for edge in np.union1d(boxes.start.round(9), boxes.end.round(9))]
-    reach = 1.1 * max(band.high, boxes.high.max(), -boxes.low.min())
+    limits = 1.1 * min(-band.high, boxes.low.min()), 1.1 * max(band.high, boxes.high.max())
     labels = {"xlabel": marks.axis_label("TIME", units), "ylabel": marks.axis_label("DV", units, "Observed − PRED")}
-    return theme.styled(hv.Overlay(layers), **labels, xticks=edges, xlim=(edges[0], edges[-1]), ylim=(-reach, reach))
+    return theme.styled(hv.Overlay(layers), **labels, xticks=edges, xlim=(edges[0], edges[-1]), ylim=limits)
 
 
 def random_effects(table: pd.DataFrame) -> hv.Layout:
