@@ -13,6 +13,7 @@ from dcm_studio.app.timeline import Timeline
 from dcm_studio.app.widgets import Text, card, column, grid, row
 from dcm_studio.dosing import Scenario
 from dcm_studio.errors import DCMError
+from dcm_studio.plots.timeline_content import covariates_text
 
 NEW = "New patient"
 CHANGES_SHOWN = 4
@@ -35,6 +36,7 @@ class PatientCard:
         self._ids: dict[str, str | None] = {NEW: None}
         self.fields: dict[str, Any] = {}
         self._shape: Any = None
+        self._listed: Any = None
         form = self._form
         self.picker = form.field(
             pmui.AutocompleteInput,
@@ -93,14 +95,14 @@ class PatientCard:
         return self._form.field(NumberField, name, partial(self._set, name))
 
     def _list_changes(self, changes: tuple[dict[str, Any], ...]) -> None:
-        if changes == getattr(self, "_listed", None):
+        if changes == self._listed:
             return
         self._listed, unit = changes, self._timeline.fit.units.label("time")
         lines = (
             [Text(f"{len(changes) - CHANGES_SHOWN} earlier changes", "small")] if len(changes) > CHANGES_SHOWN else []
         )
         for change in changes[-CHANGES_SHOWN:]:
-            values = ", ".join(f"{name} {_text(value)}" for name, value in change.items() if name != "TIME")
+            values = covariates_text(change)
             remove = button("Remove", partial(self._remove_change, change), size="small")
             lines.append(row(Text(f"{values} from {change['TIME']:g} {unit}"), remove, gap=4, align_items="center"))
         self._changes.param.update(objects=lines, visible=bool(lines))

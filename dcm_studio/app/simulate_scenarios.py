@@ -26,7 +26,7 @@ class ScenariosTab:
         )
         self.table, self._rows = Sheet(), column(gap=10)
         self.layout = column(self._hint, self.table, self._rows)
-        view.follow(self._show, "scenarios", "fit")
+        view.follow(self._show, "scenarios", "fit", "data")
 
     def pin(self) -> None:
         self._state.scenarios = (*self._state.scenarios, self._timeline.scenario.replace(name=self._free("")))

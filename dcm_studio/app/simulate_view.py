@@ -26,7 +26,8 @@ class SimulateView(View):
         self.timeline: Timeline | None = None
         self._empty = empty("No model yet", "Train a model, or enter a published one under Model, to simulate doses.")
         self.layout = column(self._empty)
-        self.follow(self._refresh, "fit", "data", "new_study")
+        self.follow(self._refresh, "fit", "data")
+        self.state.param.watch(self._complete_pinned, "fit")
 
     def _refresh(self) -> None:
         state = self.state
@@ -35,12 +36,20 @@ class SimulateView(View):
         if state.fit is None:
             return
         saved = state.settings.get("scenario")
-        scenario = Scenario(**saved) if saved else first_scenario(state)
+        scenario = Scenario(**saved).completed(state.fit, state.data) if saved else first_scenario(state)
         if self.timeline is None:
             self._build(Timeline(state.fit, scenario=scenario, on_pin=lambda: self.scenarios.pin()))
         else:
+            self.timeline.pinned = ()  # they may be another study's; their own tab brings them back
             self.timeline.open(scenario, state.fit)
         self.patient.list_patients()
+
+    def _complete_pinned(self, _: Any) -> None:
+        """Also while this step is hidden, since the report forecasts them under the new fit too."""
+        state = self.state
+        if state.fit is not None and state.scenarios:
+            with state.guard():
+                state.scenarios = tuple(each.completed(state.fit, state.data) for each in state.scenarios)
 
     def _build(self, timeline: Timeline) -> None:
         state, self.timeline = self.state, timeline

@@ -150,6 +150,7 @@ class Timeline(Viewer):
             self.fit,
             scenario.covariates,
             scenario.levels,
+            scenario.earlier,
             scenario.now,
             given_before(scenario.regimen, scenario.now),
         )

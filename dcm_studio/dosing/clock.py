@@ -63,13 +63,14 @@ def drug_between(regimen: Regimen, start: float, end: float) -> float:
 
 def given_before(regimen: Regimen, now: float) -> Regimen:
     """The history in a regimen. An infusion that is running stops now."""
-    history = []
+    history: list[Dose] = []
     for dose in regimen:
         begun = int((starts_of(dose) < now - 1e-9).sum())
         last = dose.time + (begun - 1) * dose.ii
         running = begun and now - last < dose.duration - 1e-9 and not (dose.ss and begun == 1)
         if whole := begun - running:
-            history.append(dose.replace(addl=whole - 1))
+            earlier = Regimen([dose.replace(addl=whole - 1)])
+            history.extend(given_before(earlier, now) if running else earlier)  # infusions of a series may overlap
         if running:
             part = {"amount": tidy(dose.rate * (now - last)), "duration": tidy(now - last)}
             history.append(dose.replace(time=last, ii=0, addl=0, ss=0, **part))

@@ -95,7 +95,7 @@ class Window:
         if target.trough:
             low, high = bounds(target.trough)
             columns.append(self.troughs(levels))
-            # No ceiling where no plan could keep it: after a dose of the past, or before the level has had time to fall.
+            # No ceiling where no plan could keep it: after a dose of the past, or before the level could fall.
             capped = [each.begun if each.end < self.until else not each.cut_short for each in self.intervals]
             limits += [(low, high if cap else math.inf) for cap in capped]
         if target.peak:

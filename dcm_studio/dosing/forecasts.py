@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dcm_studio.fitting import Fit
 
 LIVE_DRAWS = {True: 200, False: 100}  # while a dose is being dragged, by whether the model is linear
-SURPRISE = 3  # residual standard deviations
+SURPRISE = 3.5  # residual standard deviations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,10 +49,7 @@ class Forecast:
     @cached_property
     def covariates(self) -> pd.DataFrame:
         """TIME and the covariates in use (and body weight), one row for each change."""
-        table = self.fit.seen.conform(self.data.covariates, self.data.weight)
-        if self.weight and self.weight not in table:
-            table[self.weight] = self.data.covariates[self.weight]
-        return covariate_changes(self.data, table)
+        return covariate_changes(self.fit, self.data)
 
     @property
     def weight(self) -> str | None:
@@ -81,10 +78,12 @@ class Forecast:
 
     @cached_property
     def horizon(self) -> float:
-        """How far ahead to look unless told otherwise: about ten half-lives, and a week at most."""
+        """How far ahead to look unless told otherwise: seven mean residence times, and a week at most."""
         day = day_length(self.fit.units)
-        half_lives = self.fit.structure.half_lives(self.fit.parameters(self.covariates.tail(1))).to_numpy()
-        span = min(10 * half_lives.max(), 7 * day) if half_lives.size else 7 * day
+        span, typical = 7 * day, self.fit.parameters(self.covariates.tail(1)).iloc[0]
+        if self.fit.structure.linear:
+            volume = sum(typical.get(name, 0) for name in ("V1", "V2", "V3"))
+            span = min(span, 7 * (volume / typical["CL"] + 1 / typical.get("KA", math.inf)))
         return day * math.ceil(span / day) if span > day / 2 else round_step(span)
 
     @cached_property
@@ -98,7 +97,8 @@ class Forecast:
             )
         if not count:
             return ("No levels yet: this is the a priori forecast, from the covariates alone, with its 90% band.",)
-        return (f"Forecast from {count} level{'s' * (count > 1)}, beside the a priori one. Bands hold 90%.",)
+        earlier = f" ({count - len(self.levels)} from earlier occasions)" * (count > len(self.levels))
+        return (f"Forecast from {count} level{'s' * (count > 1)}{earlier}, beside the a priori one. Bands hold 90%.",)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:

@@ -1,13 +1,19 @@
 """One subject's rows as the three things a clinician keeps: covariates, doses and levels since the last reset."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dcm_studio.data import Dataset
-from dcm_studio.data.rows import RESET
+from dcm_studio.data.rows import BLANK_ROW, RESET
 from dcm_studio.dosing.clock import INSTANT, starts_of, tidy, time_step
+
+if TYPE_CHECKING:
+    from dcm_studio.fitting import Fit
 
 
 def last_reset(data: Dataset) -> int:
@@ -15,8 +21,29 @@ def last_reset(data: Dataset) -> int:
     return max(data.rows.index[data.rows.EVID >= RESET], default=0)
 
 
-def covariate_changes(data: Dataset, covariates: pd.DataFrame) -> pd.DataFrame:
-    """TIME and the covariates, cut to one row for the start and one for each change, which holds from then on."""
+def occasions(data: Dataset) -> list[Dataset]:
+    """The record as it stood before each reset, and the whole of it. The functions here read the last occasion."""
+    ends = [*(row for row in data.rows.index[data.rows.EVID >= RESET] if row), len(data.rows)]
+    return [data.replace(rows=data.rows[:end], covariates=data.covariates[:end]) for end in ends]
+
+
+def joined(parts: list[Dataset]) -> Dataset:
+    """One subject's occasions, each after a reset."""
+    if len(parts) == 1:
+        return parts[0]
+    rows, covariates = [parts[0].rows], [parts[0].covariates]
+    for part in parts[1:]:
+        rows += [part.rows[:1].assign(**BLANK_ROW | {"EVID": RESET, "TIME": part.rows.TIME[0]}), part.rows]
+        covariates += [part.covariates[:1], part.covariates]
+    table = pd.concat(covariates, ignore_index=True)
+    return parts[-1].replace(rows=pd.concat(rows, ignore_index=True), covariates=table)
+
+
+def covariate_changes(fit: Fit, data: Dataset) -> pd.DataFrame:
+    """TIME, the fit's covariates and body weight: a row for the start and for each change, which holds from then on."""
+    covariates = fit.seen.conform(data.covariates, data.weight)
+    if data.weight and not fit.seen.weight:
+        covariates[data.weight] = data.covariates[data.weight]
     first = last_reset(data)
     values, rows = covariates.loc[first:], data.rows.loc[first:]
     times = rows.TIME

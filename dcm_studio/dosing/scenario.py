@@ -6,15 +6,15 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from dcm_studio.data import SAMPLES, Dataset, Dose, Regimen, patient
-from dcm_studio.dosing.clock import day_length, each_dose, round_step, tidy, time_step
+from dcm_studio.data import Dataset, Regimen, patient
+from dcm_studio.dosing.clock import day_length, tidy, time_step
 from dcm_studio.dosing.forecasts import Forecast, forecast
-from dcm_studio.dosing.record import levels_of
+from dcm_studio.dosing.record import covariate_changes, joined, levels_of, occasions
 from dcm_studio.dosing.simulation import Simulation
+from dcm_studio.dosing.starting import carried_on, example_of, usual_regimen
 from dcm_studio.dosing.target import Checked, Target
 
 if TYPE_CHECKING:
@@ -36,16 +36,33 @@ class Level(Checked):
         return [cls(time=t, value=dv, censored=c, limit=None if math.isnan(k) else k) for t, dv, c, k in rows]
 
 
-class Scenario(Checked):
+class Occasion(Checked):
+    """A patient's record between two resets."""
+
+    covariates: tuple[dict[str, float | str], ...] = ()
+    """Rows with a TIME, each of which holds from then on. Whatever a fit needs beyond them is the median patient's."""
+    regimen: Regimen = Regimen()
+    levels: tuple[Level, ...] = ()
+
+    def covariate_table(self, fit: Fit) -> pd.DataFrame:
+        """TIME and every covariate that the fit uses, one row for each change."""
+        table = pd.DataFrame(list(self.covariates) or [{"TIME": 0.0}]).sort_values("TIME", kind="stable")
+        medians = {name: fit.reference[name] for name in fit.covariates if name not in table}
+        return table.ffill().bfill().assign(**medians)
+
+    def dataset(self, fit: Fit) -> Dataset:
+        levels = pd.DataFrame([dict(level).values() for level in self.levels], columns=["TIME", "DV", "CENS", "LIMIT"])
+        return patient(self.covariate_table(fit), self.regimen, levels.astype(float), units=fit.units)
+
+
+class Scenario(Occasion):
     """All that the timeline shows. The patient's ID is kept in `patient` alone."""
 
     name: str = "Plan"
     patient: str | None = None
-    covariates: tuple[dict[str, float | str], ...] = ()
-    """Rows with a TIME, each of which holds from then on. Whatever a fit needs beyond them is the median patient's."""
     weight: str | None = None
-    regimen: Regimen = Regimen()
-    levels: tuple[Level, ...] = ()
+    earlier: tuple[Occasion, ...] = ()
+    """Not drawn, but their levels inform the forecast."""
     now: float = 0.0
     until: float = 168.0
     target: Target = Target()
@@ -57,23 +74,21 @@ class Scenario(Checked):
         """A patient's record, with their last dosing carried on as a plan unless a `regimen` is given."""
         known = subject if isinstance(subject, Forecast) else forecast(fit, subject, draws=2)
         data = subject.data if isinstance(subject, Forecast) else subject
-        recorded = Regimen(dose for dose in data.regimen if dose.amount > 0)
+        *earlier, current = (_occasion(fit, part) for part in occasions(data))
+        recorded = current.regimen
         first = min([known.now, *(dose.time for dose in recorded)])
         step = time_step(known.now + known.horizon - first, fit.units)
         until = fields.get("until") or tidy(step * math.ceil(max(known.now + known.horizon, recorded.end) / step))
-        table = known.covariates
-        changes = table.astype(object).where(table.ne(table.shift()) | (table.columns == "TIME"))
         values: dict[str, Any] = {
             "patient": data.ids[0],
-            "covariates": [_without_blanks(row) for row in changes.to_dict("records")],
             "weight": known.weight,
-            "regimen": recorded + _carried_on(recorded, known.now, until, step, day_length(fit.units)),
-            "levels": Level.each_of(levels_of(data)),
+            "earlier": [occasion for occasion in earlier if occasion.levels],
+            "regimen": recorded + carried_on(recorded, known.now, until, step, day_length(fit.units)),
             "now": known.now,
             "until": until,
             "step": step,
         }
-        return cls(**values | _example(data, known.now) | fields)
+        return cls(**dict(current) | values | example_of(data, known.now) | fields)
 
     @classmethod
     def typical(cls, fit: Fit, data: Dataset | None = None, **fields: Any) -> Scenario:
@@ -82,22 +97,25 @@ class Scenario(Checked):
         covariates = {**({weight: data.baseline[weight].median()} if data and weight else {}), **fit.reference}
         median = patient(_without_blanks(covariates), units=fit.units)
         known = forecast(fit, median.replace(weight=weight or median.weight, name=data.name if data else ""), draws=2)
-        regimen = _usual_regimen(known, data)
+        regimen = usual_regimen(known, data)
         now = min(regimen[0].time, 0) if len(regimen) else 0
         until = max([known.horizon, *(dose.time + dose.duration + (dose.addl + 1) * dose.ii for dose in regimen)])
         values = {"name": "Median patient", "patient": None, "regimen": regimen, "now": now, "until": until}
         return cls.of(fit, known, **values | fields)
 
-    def covariate_table(self, fit: Fit) -> pd.DataFrame:
-        """TIME and every covariate that the fit uses, one row for each change."""
-        table = (
-            pd.DataFrame(list(self.covariates) or [{"TIME": 0.0}]).sort_values("TIME", kind="stable").ffill().bfill()
-        )
-        return table.assign(**{name: fit.reference[name] for name in fit.covariates if name not in table})
+    def completed(self, fit: Fit, data: Dataset | None) -> Scenario:
+        """With the patient's own values, from `data`, of covariates that this fit uses and an earlier one did not."""
+        held = {name for row in self.covariates for name in row}
+        if data is None or self.patient not in data or held >= set(fit.covariates):
+            return self
+        record = Scenario.of(fit, data[str(self.patient)])
+        added = [{name: row[name] for name in row if name == "TIME" or name not in held} for row in record.covariates]
+        first, *later = self.covariates or added[:1]
+        changes = sorted([*later, *(row for row in added[1:] if len(row) > 1)], key=lambda row: row["TIME"])
+        return self.replace(covariates=[added[0] | first, *changes], earlier=record.earlier)
 
     def forecast(self, fit: Fit) -> Forecast:
-        levels = pd.DataFrame([dict(level).values() for level in self.levels], columns=["TIME", "DV", "CENS", "LIMIT"])
-        subject = patient(self.covariate_table(fit), self.regimen, levels.astype(float), units=fit.units)
+        subject = joined([occasion.dataset(fit) for occasion in (*self.earlier, self)])
         return forecast(fit, subject.replace(weight=self.weight or subject.weight), now=self.now)
 
     def simulate(self, fit: Fit) -> Simulation:
@@ -141,63 +159,15 @@ def compare_scenarios(fit: Fit, scenarios: Iterable[Scenario]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Scenario", *heads, "Target; time judged"])
 
 
-def _example(data: Dataset, now: float) -> dict[str, Any]:
-    """A sample study brings a target and a vial size to try."""
-    if not (sample := SAMPLES.get(data.name)):
-        return {}
-    target = Target(**sample.target)
-    if target.start is not None and target.start <= now:
-        target = target.replace(start=None)
-    return {"target": target, "vial": sample.dose.get("vial")}
+def _occasion(fit: Fit, data: Dataset) -> Occasion:
+    table = covariate_changes(fit, data)
+    changes = table.astype(object).where(table.ne(table.shift()) | (table.columns == "TIME"))
+    return Occasion(
+        covariates=tuple(_without_blanks(row) for row in changes.to_dict("records")),
+        regimen=Regimen(dose for dose in data.regimen if dose.amount > 0),
+        levels=tuple(Level.each_of(levels_of(data))),
+    )
 
 
 def _without_blanks(values: dict[Any, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not pd.isna(value)}
-
-
-def _carried_on(regimen: Regimen, now: float, until: float, step: float, day: float) -> Regimen:
-    """The last dose again at the last interval, or the last infusion continued: something to start dragging from."""
-    starts, _, _ = each_dose(regimen)
-    if not len(regimen) or starts.max() >= now or regimen.end > now:
-        return Regimen()
-    last = max(reversed(regimen.doses), key=lambda dose: dose.time + dose.addl * dose.ii + dose.duration)
-    last = last.replace(ss=0, given="duration" if last.given == "rate" else last.given)
-    gaps = np.diff(np.unique(starts))[-5:]
-    begin = tidy(step * math.ceil(now / step))
-    if last.duration and len(gaps) and last.duration > min(0.8 * np.median(gaps), day / 2):
-        span = min(until - now, max(last.duration, (until - now) / 2))
-        return Regimen([last.replace(time=now, amount=tidy(last.rate * span), duration=tidy(span), ii=0, addl=0)])
-    every = last.ii or (np.median(gaps) if len(gaps) else min(day, round_step((until - now) / 4)))
-    grain = day / 4 if every > day / 4 else step
-    every = last.ii or tidy(grain * max(round(every / grain), math.ceil(last.duration / grain), 1))
-    begin = max(begin, tidy(step * round((starts.max() + every) / step)))
-    count = min(math.ceil((until - begin) / every - 1e-9), 60)
-    return Regimen([last.replace(time=begin, ii=every, addl=count - 1)] if count > 0 else [])
-
-
-def _usual_regimen(median: Forecast, data: Dataset | None) -> Regimen:
-    """Doses in round figures and at round times, so that they are no one patient's."""
-    if data is not None and (sample := SAMPLES.get(data.name)):
-        dose = {"every": 0, "count": 1, "duration": 0} | sample.dose
-        return Regimen(
-            [Dose(amount=dose["amount"], duration=dose["duration"], ii=dose["every"], addl=dose["count"] - 1)]
-        )
-    dosed = [] if data is None else list(data.doses.ID[data.doses.AMT > 0].unique())
-    if data is None or not dosed:
-        one = median.concentrations(Regimen([Dose(amount=1)]), np.linspace(0, median.horizon, 200), median.mode[None])
-        return Regimen([Dose(amount=round_step(1 / (np.ptp(one) or 1)))])
-    sizes = data.baseline.loc[dosed, data.weight] if data.weight else data.doses.groupby("ID").AMT.max()[dosed]
-    subject = (sizes - sizes.median()).abs().fillna(np.inf).idxmin()
-    step, day = time_step(median.horizon, data.units), day_length(data.units)
-    doses = [dose for dose in data[subject].regimen if dose.amount > 0]
-    offset = doses[0].time if doses and abs(doses[0].time) > day else 0
-
-    def rounded(dose: Dose) -> Dose:
-        time = tidy(step * math.floor((dose.time - offset) / step + 1e-9))
-        end = tidy(step * math.floor((dose.time + dose.duration - offset) / step + 1e-9))
-        duration = tidy(end - time) if dose.duration > 4 * step else dose.duration
-        repeats = min(dose.addl, math.ceil(median.horizon / (dose.ii or 1)) - 1)
-        given = "duration" if dose.given == "rate" else dose.given
-        return dose.replace(time=time, duration=duration, amount=float(f"{dose.amount:.2g}"), addl=repeats, given=given)
-
-    return Regimen(rounded(dose) for dose in doses if dose.time - offset < median.horizon)

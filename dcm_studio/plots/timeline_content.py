@@ -21,18 +21,9 @@ if TYPE_CHECKING:
 
 FOLDER = Path(__file__).with_name("timeline")
 CORE = (
-    "format",
-    "doses",
-    "exposure",
-    "superpose",
-    "editor",
-    "chart",
-    "gestures",
-    "tables",
-    "readouts",
-    "layout",
-    "timeline",
-)
+    "format", "doses", "exposure", "superpose", "editor", "scales", "chart", "lane", "pointer", "keyboard", "tables",
+    "cells", "readouts", "layout", "controls", "timeline",
+)  # fmt: skip
 PLAN_FIELDS = {"regimen": "doses", "levels": "levels", "now": "now", "until": "until", "target": "target"}
 PINNED_COLOURS = (theme.RED, theme.PURPLE, theme.GOLD, theme.SKY, theme.GREY)
 
@@ -68,17 +59,7 @@ def setup_of(fit: Fit, scenario: Scenario, compartments: Iterable[int]) -> dict[
     names = {**dict(enumerate(structure.dose_compartments, 1)), structure.central: "IV"} | (
         {1: "oral"} if structure.oral else {}
     )
-    changes = [
-        (
-            row["TIME"],
-            ", ".join(
-                f"{name} {value if isinstance(value, str) else f'{value:g}'}"
-                for name, value in row.items()
-                if name != "TIME"
-            ),
-        )
-        for row in scenario.covariates[1:]
-    ]
+    changes = [(row["TIME"], text) for row in scenario.covariates[1:] if (text := covariates_text(row))]
     return {
         "units": {kind: fit.units.label(kind) for kind in ("time", "amount", "concentration", "auc")},
         "day": day_length(fit.units),
@@ -97,6 +78,11 @@ def setup_of(fit: Fit, scenario: Scenario, compartments: Iterable[int]) -> dict[
         "vial": scenario.vial,
         "earliest": None,
     }
+
+
+def covariates_text(row: dict[str, float | str]) -> str:
+    values = {name: value for name, value in row.items() if name != "TIME"}
+    return ", ".join(f"{name} {value if isinstance(value, str) else f'{value:g}'}" for name, value in values.items())
 
 
 def compartments_of(fit: Fit, scenario: Scenario) -> set[int]:

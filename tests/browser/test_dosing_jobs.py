@@ -58,7 +58,7 @@ def fill(page, label, text):
 
 def choose(page, label, option):
     page.get_by_role("combobox", name=label).click()
-    page.locator("[role=option]", has_text=option).click()
+    page.locator("li", has_text=option).click()
 
 
 def find(timeline):

@@ -54,7 +54,7 @@ def test_every_peak_must_reach_a_lower_limit():
 
 @given(st.floats(0, 30), st.integers(0, 5), st.floats(-5, 100))
 def test_history_holds_just_the_drug_given_before_now(duration, addl, now):
-    duration = min(round(duration, 2), 12)
+    duration = round(duration, 2)
     regimen = Regimen([Dose(time=1, amount=100, duration=duration, ii=12, addl=addl)])
     history = given_before(regimen, round(now, 2))
     assert history.total == pytest.approx(drug_between(regimen, -np.inf, round(now, 2)))

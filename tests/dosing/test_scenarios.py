@@ -6,7 +6,7 @@ from scipy.stats import norm
 from dcm_studio.data import bolus, infusion, patient, read
 from dcm_studio.dosing import Population, Scenario, Target, attainment, compare_scenarios, forecast
 from dcm_studio.errors import DCMError
-from dcm_studio.fitting import published
+from dcm_studio.fitting import Effect, published
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +25,26 @@ def test_a_scenario_survives_json_and_forecasts_as_its_patient_does(fit):
     assert "secret" not in scenario.model_dump_json(exclude={"patient"})
 
 
+def test_levels_of_an_earlier_occasion_still_count(fit):
+    rows = "1,0,4,200,.,70\n1,2,0,.,11,70\n1,20,0,.,3,70\n1,0,4,100,.,60\n1,5,0,.,4,60\n"
+    data = read(f"ID,TIME,EVID,AMT,DV,WT\n{rows}".encode())
+    known = Scenario.of(fit, data).forecast(fit)
+    assert known.mode == pytest.approx(fit.bind(data).posterior().eta[0])
+    assert (known.history.total, len(known.levels)) == (100, 1)
+    assert "2 from earlier occasions" in known.notes[0]
+
+
+def test_a_later_fit_gets_the_patients_own_value_of_a_new_covariate(fit, cohort):
+    scenario = Scenario.of(fit, cohort["3"]).replace(covariates=[{"TIME": 0, "WT": 50}])
+    effects = [Effect("CL", name, exponent=1, reference=60) for name in ("WT", "AGE")]
+    later = published("1cmt", {"CL": 2, "V1": 20}, effects, error={"additive": 1})
+    assert scenario.completed(later, cohort).covariates == ({"TIME": 0, "WT": 50, "AGE": 23},)
+
+
 def test_the_last_dosing_is_carried_on(fit):
     repeated = Scenario.of(fit, patient({"WT": 70}, bolus(400) + bolus(200, 12) + bolus(200, 24.5), {30: 5}))
     assert [(dose.time, dose.amount, dose.ii) for dose in repeated.regimen][3:] == [(pytest.approx(36.5), 200, 12)]
+    assert Scenario.of(fit, patient({"WT": 70}, bolus(400), {30: 5})).regimen == bolus(400) + bolus(400, 30)
     infused = Scenario.of(fit, patient({"WT": 70}, infusion(rate=20, duration=24), {24: 8}))
     assert (infused.regimen[1].time, infused.regimen[1].rate) == (24, pytest.approx(20))
 

@@ -27,7 +27,7 @@ function cutDose(dose, time) {
   if (elapsed >= last.duration - 1e-9 || last.ss) return rest.length ? [...partOf(dose, 0, begun), ...rest] : [dose];
   const given = tidy((last.amount * elapsed) / last.duration);
   return [
-    ...partOf(dose, 0, begun - 1),
+    ...partOf(dose, 0, begun - 1).flatMap((earlier) => cutDose(earlier, time)), // infusions of a series may overlap
     { ...last, amount: given, duration: elapsed },
     { ...last, time, amount: tidy(last.amount - given), duration: tidy(last.duration - elapsed) },
     ...rest,
@@ -37,7 +37,13 @@ function cutDose(dose, time) {
 /** A series or an infusion in two, at `time` if that lies inside it. A single bolus becomes two halves. */
 function splitDose(dose, time, step) {
   const end = endOf(dose);
-  if (end === dose.time) return [0, step].map((shift) => ({ ...dose, time: dose.time + shift, amount: dose.amount / 2 }));
+  if (end === dose.time)
+    return [0, step].map((shift) => ({
+      ...dose,
+      time: dose.time + shift,
+      amount: dose.amount / 2,
+      ss: shift ? 0 : dose.ss,
+    }));
   const middle = (dose.time + end) / 2;
   const inside = [time, snapTo(middle, step), middle].find((at) => at !== null && at > dose.time && at < end);
   return cutDose(dose, inside);
@@ -63,7 +69,8 @@ function faultOf(plan, { earliest }) {
   if (plan.doses.some((dose) => dose.addl < 0 || dose.addl % 1)) return "The number of doses is a whole number from 1.";
   if (plan.doses.some((dose) => (dose.addl || dose.ss) && !dose.ii)) return "Repeated doses need an interval.";
   if (countDoses(plan.doses) > MOST_DOSES) return `The timeline holds at most ${MOST_DOSES} doses.`;
-  if (earliest !== null && plan.now < earliest) return "This forecast uses the levels shown, so now cannot go back past them.";
+  if (earliest !== null && plan.now < earliest)
+    return "This forecast uses the levels shown, so now cannot go back past them.";
   if (plan.until <= plan.now) return "The horizon must lie after now.";
   if (target.start !== null && target.start >= plan.until) return "The target must be judged from before the horizon.";
   if (ranges.some((range) => range?.some((limit) => limit < 0))) return "A limit cannot be negative.";

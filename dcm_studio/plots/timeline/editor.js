@@ -110,9 +110,11 @@ class Editor {
     const like = byTime(this.doses).findLast((dose) => dose.cmt === cmt && dose.duration > 0 === infused);
     const free = Math.max(plan.now, ...this.open.map((index) => nextAfter(this.doses[index], this.pause)));
     const start = time ?? (free < plan.until ? free : plan.now);
-    const duration = infused ? like?.duration ?? 2 * this.pause : 0;
+    const duration = infused ? (like?.duration ?? 2 * this.pause) : 0;
     const amount = this.snapAmount(like?.amount ?? setup.amount, duration);
-    return this.add([{ time: tidy(Math.max(start, plan.now)), amount, duration, cmt, ii: 0, addl: 0, ss: 0 }]);
+    return this.add([
+      { time: tidy(Math.max(start, plan.now)), amount, duration, cmt, ii: 0, addl: 0, ss: 0, given: "duration" },
+    ]);
   }
 
   duplicate() {
@@ -169,13 +171,16 @@ class Editor {
   }
 
   lengthen(steps) {
-    return this.replaceChosen((dose) => [{ ...dose, duration: tidy(Math.max(0, dose.duration + steps * this.setup.step)) }]);
+    return this.replaceChosen((dose) => [
+      { ...dose, duration: tidy(Math.max(0, dose.duration + steps * this.setup.step)) },
+    ]);
   }
 
   selectNext(direction) {
     const { open } = this;
     const place = open.indexOf([...this.selected].at(-1));
-    if (open.length) this.selected = new Set([open.at(place < 0 ? Math.min(direction, 0) : (place + direction) % open.length)]);
+    if (open.length)
+      this.selected = new Set([open.at(place < 0 ? Math.min(direction, 0) : (place + direction) % open.length)]);
   }
 
   /** A level later than now moves now to it, and the horizon if need be. */
@@ -183,7 +188,11 @@ class Editor {
     const negative = (list) => list.filter((level) => level.value < 0).length; // a record may hold some
     if (negative(levels) > negative(this.plan.levels)) return "A level cannot be negative.";
     const now = Math.max(this.plan.now, newest);
-    return this.commit({ levels, now, until: now < this.plan.until ? this.plan.until : now + this.plan.until - this.plan.now });
+    return this.commit({
+      levels,
+      now,
+      until: now < this.plan.until ? this.plan.until : now + this.plan.until - this.plan.now,
+    });
   }
 
   withTarget(changes) {

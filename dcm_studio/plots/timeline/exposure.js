@@ -4,7 +4,12 @@ const TAIL = 0.05; // bands and ranges hold 90%
 
 const judgedFrom = (plan) => plan.target.start ?? plan.now;
 const firstTime = (plan) =>
-  Math.min(plan.now, judgedFrom(plan), ...plan.doses.map((dose) => dose.time), ...plan.levels.map((level) => level.time));
+  Math.min(
+    plan.now,
+    judgedFrom(plan),
+    ...plan.doses.map((dose) => dose.time),
+    ...plan.levels.map((level) => level.time),
+  );
 
 /** Times that crowd in after every edge and never fall on one, with Simpson's weights. */
 function buildGrid(plan, detail = 400, least = 16) {
@@ -38,7 +43,14 @@ function intervalsOf(plan, times) {
   const intervals = starts.map((start, k) => {
     const end = starts[k + 1] ?? plan.until;
     const cutShort = k > 0 && k === starts.length - 1 && end - start < (start - starts[k - 1]) * 0.999;
-    return { start, end, first: pointAfter(Math.max(start, from)), stop: pointAfter(end), begun: start >= from, cutShort };
+    return {
+      start,
+      end,
+      first: pointAfter(Math.max(start, from)),
+      stop: pointAfter(end),
+      begun: start >= from,
+      cutShort,
+    };
   });
   return intervals.filter((interval) => interval.stop > interval.first);
 }
@@ -97,7 +109,13 @@ function readOut(plan, { times, weights }, levels, draws, day) {
   };
   if (target.peak) {
     miss(peak, target.peak[0] ?? -Infinity, target.peak[1] ?? Infinity);
-    if (target.peak[0]) for (const each of whole) miss(over(each, 0, (a, b) => Math.max(a, b)), target.peak[0], Infinity);
+    if (target.peak[0])
+      for (const each of whole)
+        miss(
+          over(each, 0, (a, b) => Math.max(a, b)),
+          target.peak[0],
+          Infinity,
+        );
   }
   const daily = area.map((value) => (value * day) / (plan.until - from));
   if (target.auc) miss(daily, target.auc[0] ?? -Infinity, target.auc[1] ?? Infinity);

@@ -16,9 +16,11 @@ const HELP = [
 ];
 
 function layout(live) {
-  const tool = (action, title) => `<button data-do="${action}" title="${title}" aria-label="${title}">${icon(action)}</button>`;
+  const tool = (action, title) =>
+    `<button data-do="${action}" title="${title}" aria-label="${title}">${icon(action)}</button>`;
   const button = (action, text, title) => `<button data-do="${action}" title="${title}">${text}</button>`;
-  const toggle = (option, text, title) => `<label title="${title}"><input type="checkbox" data-option="${option}">${text}</label>`;
+  const toggle = (option, text, title) =>
+    `<label title="${title}"><input type="checkbox" data-option="${option}">${text}</label>`;
   const table = (name) => `<table data-table="${name}"><thead></thead><tbody></tbody></table>`;
   const setting = (name, text, title) =>
     `<label title="${title}">${text} <input data-setting="${name}" aria-label="${text}" inputmode="decimal" size="1" placeholder="–"><small data-unit="${name}"></small></label>`;

@@ -6,7 +6,13 @@ function drawReadouts(readouts, plan, { units, uncertain }) {
     `<div><b>${value}</b> <small>${escapeText(unit)}</small></div><em>${note || "&nbsp;"}</em></div>`;
   const spread = (key, title, unit, help) => {
     const values = readouts?.[key];
-    const range = values && uncertain ? `90%: ${values.slice(1).map((value) => figure(value, value < 0.1 ? 2 : 3)).join("–")}` : "";
+    const range =
+      values && uncertain
+        ? `90%: ${values
+            .slice(1)
+            .map((value) => figure(value, value < 0.1 ? 2 : 3))
+            .join("–")}`
+        : "";
     return tile(key, title, figure(values?.[0]), values ? unit : "", range, help);
   };
   const [chance] = readouts?.probability ?? [];
@@ -15,24 +21,52 @@ function drawReadouts(readouts, plan, { units, uncertain }) {
   const verdict = uncertain ? percent(chance) : chance ? "Yes" : "No";
   const given = drugBetween(plan.doses, -Infinity, plan.now);
   return [
-    tile("probability", uncertain ? "Chance of meeting target" : "Meets target", chance === undefined ? "–" : verdict, "",
-      chance === undefined ? readouts && "Set one under Target" : `<i class="meter"><i style="width:${100 * chance}%"></i></i>`,
-      `Share of the plausible curves of this patient that meet every part of the target. Measurement error is left out. ${window}`),
-    tile("time_in", "Time in target", inside === undefined ? "–" : percent(inside), "",
+    tile(
+      "probability",
+      uncertain ? "Chance of meeting target" : "Meets target",
+      chance === undefined ? "–" : verdict,
+      "",
+      chance === undefined
+        ? readouts && "Set one under Target"
+        : `<i class="meter"><i style="width:${100 * chance}%"></i></i>`,
+      `Share of the plausible curves of this patient that meet every part of the target. Measurement error is left out. ${window}`,
+    ),
+    tile(
+      "time_in",
+      "Time in target",
+      inside === undefined ? "–" : percent(inside),
+      "",
       inside !== undefined && `${percent(below)} below · ${percent(above)} above`,
-      `The drawn curve against the band; with no band, against the range of the trough, up to the limit of the peak if there is one. ${window}`),
-    spread("trough", "Lowest trough", units.concentration, `The lowest level just before a dose or at the horizon. ${window}`),
+      `The drawn curve against the band; with no band, against the range of the trough, up to the limit of the peak if there is one. ${window}`,
+    ),
+    spread(
+      "trough",
+      "Lowest trough",
+      units.concentration,
+      `The lowest level just before a dose or at the horizon. ${window}`,
+    ),
     spread("peak", "Peak", units.concentration, `The highest level. ${window}`),
     spread("auc_day", "AUC per 24 h", units.auc, `Area under the curve, averaged per day. ${window}`),
-    spread("auc_interval", readouts?.interval ? `AUC, last ${figure(readouts.interval[0])} ${units.time}` : "AUC per interval", units.auc,
-      "Area under the curve over the last whole dosing interval."),
-    tile("total", "Drug to give", figure(readouts?.total[0], 4), units.amount, given ? `${figure(given, 4)} given so far` : "",
-      "Total from now to the horizon."),
+    spread(
+      "auc_interval",
+      readouts?.interval ? `AUC, last ${figure(readouts.interval[0])} ${units.time}` : "AUC per interval",
+      units.auc,
+      "Area under the curve over the last whole dosing interval.",
+    ),
+    tile(
+      "total",
+      "Drug to give",
+      figure(readouts?.total[0], 4),
+      units.amount,
+      given ? `${figure(given, 4)} given so far` : "",
+      "Total from now to the horizon.",
+    ),
   ].join("");
 }
 
 function drawLegend(answer, plan, overlays) {
-  const key = (kind, text, style = "") => `<span><i class="key ${kind}" style="${style}"></i>${escapeText(text)}</span>`;
+  const key = (kind, text, style = "") =>
+    `<span><i class="key ${kind}" style="${style}"></i>${escapeText(text)}</span>`;
   return [
     key("individual", answer?.prior ? "Forecast" : "A priori"),
     plan.levels.length ? key("level", "Levels") : "",
@@ -43,7 +77,9 @@ function drawLegend(answer, plan, overlays) {
 function drawTooltip(time, answer, options, overlays, { units, uncertain }) {
   const valueAt = (times, values) => {
     const k = times.findIndex((point) => point >= time);
-    return k < 1 ? NaN : values[k - 1] + ((values[k] - values[k - 1]) * (time - times[k - 1])) / (times[k] - times[k - 1]);
+    return k < 1
+      ? NaN
+      : values[k - 1] + ((values[k] - values[k - 1]) * (time - times[k - 1])) / (times[k] - times[k - 1]);
   };
   const line = (name, times, curve) => {
     const band = uncertain || options.measured ? bandOn(curve, options) : null;

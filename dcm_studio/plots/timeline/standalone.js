@@ -2,7 +2,8 @@
 
 function standalone(content) {
   const shadow = document.currentScript.previousElementSibling.attachShadow({ mode: "open" });
-  shadow.appendChild(document.createElement("style")).textContent = `${content.style} .dcm-timeline { min-height: 540px; }`;
+  shadow.appendChild(document.createElement("style")).textContent =
+    `${content.style} .dcm-timeline { min-height: 540px; }`;
   const timeline = new Timeline(shadow.appendChild(document.createElement("div")), {}, content);
   timeline.setResponses(content.responses);
   timeline.setOverlays(content.overlays);

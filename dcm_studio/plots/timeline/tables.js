@@ -1,6 +1,5 @@
-// The editable tables beside the picture: doses, levels and target.
+// What the tables beside the picture hold: doses, levels and target. cells.js puts them on the page.
 
-/** A cell is {name, value, set(number | null), blank?, locked?, suffix?}, a {select} or a {button}; a row is {cells, ...}. */
 function doseTable(timeline) {
   const { editor, options } = timeline;
   const { units, routes } = editor.setup;
@@ -12,25 +11,59 @@ function doseTable(timeline) {
     const setTime = (time) => {
       // With nothing given or measured yet, an earlier dose (before an incision, say) is still a plan.
       const untouched = editor.open.length === editor.doses.length && !editor.plan.levels.length;
-      return editor.commit({ doses: editor.doses.with(index, { ...dose, time }), now: untouched ? Math.min(time, editor.plan.now) : editor.plan.now });
+      return editor.commit({
+        doses: editor.doses.with(index, { ...dose, time }),
+        now: untouched ? Math.min(time, editor.plan.now) : editor.plan.now,
+      });
     };
-    const setAmount = (amount) => put({ amount: options.perKg && editor.setup.vial && amount > 0 ? editor.snapAmount(amount * kg) : tidy(amount * kg) });
+    const setAmount = (amount) =>
+      put({
+        amount: options.perKg && editor.setup.vial && amount > 0 ? editor.snapAmount(amount * kg) : tidy(amount * kg),
+      });
     const cells = [
       { name: "Time", value: dose.time, set: setTime },
       { name: "Amount", value: dose.amount / kg, set: setAmount, digits: options.perKg ? 3 : 5 },
-      { name: "Duration", value: dose.duration || null, blank: true, set: (duration) => put({ duration: duration ?? 0 }) },
-      { name: "Rate", value: dose.duration ? dose.amount / dose.duration / kg : null, digits: 3,
-        set: (rate) => put(dose.duration ? { amount: tidy(rate * kg * dose.duration) } : { duration: rate > 0 ? tidy(dose.amount / (rate * kg)) : -1 }) },
+      {
+        name: "Duration",
+        value: dose.duration || null,
+        blank: true,
+        set: (duration) => put({ duration: duration ?? 0 }),
+      },
+      {
+        name: "Rate",
+        value: dose.duration ? dose.amount / dose.duration / kg : null,
+        digits: 3,
+        set: (rate) =>
+          put(
+            dose.duration
+              ? { amount: tidy(rate * kg * dose.duration) }
+              : { duration: rate > 0 ? tidy(dose.amount / (rate * kg)) : -1 },
+          ),
+      },
       { name: "Repeat every", value: dose.ii || null, blank: true, set: (every) => put(editor.repeated(dose, every)) },
       { name: "Number of doses", value: dose.addl + 1, set: (count) => put({ addl: count - 1 }) },
       ...(routes.length > 1 ? [{ name: "Route", select: routes, value: dose.cmt, set: (cmt) => put({ cmt }) }] : []),
-      { name: locked ? "History" : "Delete dose", button: locked ? "lock" : "close", set: () => editor.commit({ doses: editor.doses.toSpliced(index, 1) }) },
+      {
+        name: locked ? "History" : "Delete dose",
+        button: locked ? "lock" : "close",
+        set: () => editor.commit({ doses: editor.doses.toSpliced(index, 1) }),
+      },
     ];
-    return { cells: cells.map((cell) => ({ ...cell, locked })), dose: index, kind: locked ? "locked" : editor.selected.has(index) ? "selected" : "" };
+    return {
+      cells: cells.map((cell) => ({ ...cell, locked })),
+      dose: index,
+      kind: locked ? "locked" : editor.selected.has(index) ? "selected" : "",
+    };
   });
   const head = [
-    ["Time", units.time], ["Amount", units.amount + per], ["Over", units.time], ["Rate", units.time && `${units.amount + per}/${units.time}`],
-    ["Every", units.time], ["×", ""], ...(routes.length > 1 ? [["Route", ""]] : []), ["", ""],
+    ["Time", units.time],
+    ["Amount", units.amount + per],
+    ["Over", units.time],
+    ["Rate", units.time && `${units.amount + per}/${units.time}`],
+    ["Every", units.time],
+    ["×", ""],
+    ...(routes.length > 1 ? [["Route", ""]] : []),
+    ["", ""],
   ];
   return { doses: { head, rows } };
 }
@@ -42,34 +75,85 @@ function levelTable({ editor, host }) {
   const rows = levels.map((level, index) => ({
     kind: level.time > now ? "locked" : "",
     cells: [
-      { name: "Level time", value: level.time, locked, set: (time) => editor.setLevels(levels.with(index, { ...level, time }), time) },
-      { name: "Level value", value: level.value, locked, set: (value) => editor.setLevels(levels.with(index, { ...level, value })) },
-      { name: "Kind of level", select: [[0, "measured"], [1, "below limit"], [-1, "above limit"]], value: level.censored, locked,
-        set: (censored) => editor.setLevels(levels.with(index, { ...level, censored })) },
-      { name: "Delete level", button: locked ? "lock" : "close", locked, set: () => editor.setLevels(levels.toSpliced(index, 1)) },
+      {
+        name: "Level time",
+        value: level.time,
+        locked,
+        set: (time) => editor.setLevels(levels.with(index, { ...level, time }), time),
+      },
+      {
+        name: "Level value",
+        value: level.value,
+        locked,
+        set: (value) => editor.setLevels(levels.with(index, { ...level, value })),
+      },
+      {
+        name: "Kind of level",
+        select: [
+          [0, "measured"],
+          [1, "below limit"],
+          [-1, "above limit"],
+        ],
+        value: level.censored,
+        locked,
+        set: (censored) => editor.setLevels(levels.with(index, { ...level, censored })),
+      },
+      {
+        name: "Delete level",
+        button: locked ? "lock" : "close",
+        locked,
+        set: () => editor.setLevels(levels.toSpliced(index, 1)),
+      },
     ],
   }));
-  return { levels: { head: [["Time", units.time], ["Level", units.concentration], ["", ""], ["", ""]], rows } };
+  return {
+    levels: {
+      head: [
+        ["Time", units.time],
+        ["Level", units.concentration],
+        ["", ""],
+        ["", ""],
+      ],
+      rows,
+    },
+  };
 }
 
 function targetTables({ editor }) {
   const { target, now, until } = editor.plan;
   const { units } = editor.setup;
   const put = (changes) => editor.commit(editor.withTarget(changes));
-  const ranges = [["trough", "Trough"], ["peak", "Peak"], ["auc", "AUC per 24 h"]].map(([key, text]) => {
-    const limit = (name, side) => ({ name: `${text} ${name}`, value: target[key]?.[side] ?? null, blank: true,
+  const ranges = [
+    ["trough", "Trough"],
+    ["peak", "Peak"],
+    ["auc", "AUC per 24 h"],
+  ].map(([key, text]) => {
+    const limit = (name, side) => ({
+      name: `${text} ${name}`,
+      value: target[key]?.[side] ?? null,
+      blank: true,
       set(value) {
         const range = (target[key] ?? [null, null]).with(side, value);
         return put({ [key]: range.every((each) => each === null) ? null : range });
-      } });
+      },
+    });
     return { cells: [{ text }, limit("at least", 0), limit("at most", 1)] };
   });
   const steps = target.band.map((step, index) => {
-    const cell = (name, key) => ({ name, value: step[key], blank: key !== "start", set: (value) => put({ band: target.band.with(index, { ...step, [key]: value }) }) });
+    const cell = (name, key) => ({
+      name,
+      value: step[key],
+      blank: key !== "start",
+      set: (value) => put({ band: target.band.with(index, { ...step, [key]: value }) }),
+    });
     const remove = { name: "Delete step", button: "close", set: () => put({ band: target.band.toSpliced(index, 1) }) };
     return { cells: [cell("Step from", "start"), cell("Step low", "low"), cell("Step high", "high"), remove] };
   });
-  const share = (key) => ({ text: `Time allowed ${key} band (%)`, value: tidy(100 * target[key]), set: (value) => put({ [key]: value / 100 }) });
+  const share = (key) => ({
+    text: `Time allowed ${key} band (%)`,
+    value: tidy(100 * target[key]),
+    set: (value) => put({ [key]: value / 100 }),
+  });
   const rules = [
     ...(steps.length ? [share("below"), share("above")] : []),
     { text: "Now", value: now, set: (value) => editor.commit({ now: value }) },
@@ -77,58 +161,25 @@ function targetTables({ editor }) {
     { text: "Horizon", value: until, set: (value) => editor.commit({ until: value }) },
   ];
   return {
-    ranges: { head: [["", ""], ["At least", ""], ["At most", ""]], rows: ranges },
-    steps: { head: steps.length ? [["Band from", units.time], ["Low", units.concentration], ["High", units.concentration], ["", ""]] : [], rows: steps },
+    ranges: {
+      head: [
+        ["", ""],
+        ["At least", ""],
+        ["At most", ""],
+      ],
+      rows: ranges,
+    },
+    steps: {
+      head: steps.length
+        ? [
+            ["Band from", units.time],
+            ["Low", units.concentration],
+            ["High", units.concentration],
+            ["", ""],
+          ]
+        : [],
+      rows: steps,
+    },
     rules: { head: [], rows: rules.map(({ text, ...cell }) => ({ cells: [{ text }, { name: text, ...cell }] })) },
   };
-}
-
-/** A typed number, with a decimal point or comma. NaN for anything else, and for 1,000, which may be either. */
-function typedNumber(text) {
-  const plain = /^[1-9]\d{0,2},\d{3}$/.test(text.trim()) ? "" : text.trim().replace(",", ".").replace("−", "-");
-  return /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?$/i.test(plain) ? Number(plain) : NaN;
-}
-const notANumber = (text) => `"${text}" is not a number. Write it like 1500 or 0.75.`;
-
-function cellMarkup(cell) {
-  if (cell.text) return `<th scope="row">${cell.text}</th>`;
-  const name = `aria-label="${cell.name}" ${cell.locked ? "disabled" : ""}`;
-  if (cell.button) return `<td class="narrow"><button ${name} title="${cell.name}">${icon(cell.button)}</button></td>`;
-  if (!cell.select) return `<td><input ${name} inputmode="decimal" size="1" autocomplete="off" placeholder="${cell.placeholder ?? "–"}"></td>`;
-  return `<td><select ${name}>${cell.select.map(([value, text]) => `<option value="${value}">${escapeText(text)}</option>`).join("")}</select></td>`;
-}
-
-/** Rebuilds only what changed shape, so that the cell being typed in keeps its focus. */
-function fillTable(table, { head, rows }, timeline) {
-  const heading = head.map(([text, unit]) => `<th>${text}<small>${escapeText(unit)}</small></th>`).join("");
-  if (table.heading !== heading) table.tHead.innerHTML = (table.heading = heading) && `<tr>${heading}</tr>`;
-  const [body] = table.tBodies;
-  while (body.rows.length > rows.length) body.deleteRow(-1);
-  rows.forEach((row, index) => {
-    const line = body.rows[index] ?? body.insertRow();
-    const markup = row.cells.map(cellMarkup).join("");
-    if (line.markup !== markup) {
-      line.markup = markup;
-      for (const control of line.querySelectorAll("input")) control.onchange = null; // removal would fire it
-      line.innerHTML = markup;
-    }
-    if (line.className !== (row.kind ?? "")) line.className = row.kind ?? "";
-    row.cells.forEach((cell, column) => {
-      const control = line.cells[column].firstElementChild;
-      if (!control) return;
-      const text = cell.value === null || cell.button ? "" : figure(cell.value, cell.digits ?? 6);
-      if (!control.typing && control.value !== text) control.value = text;
-      control.oninput = () => (control.typing = true);
-      control.onblur = () => (control.typing = false);
-      control.onfocus = () => {
-        control.select?.();
-        if (row.dose !== undefined) timeline.selectOnly(row.dose);
-      };
-      control[cell.button ? "onclick" : "onchange"] = () => {
-        control.typing = false;
-        const value = cell.button || (cell.blank && !control.value.trim()) ? null : typedNumber(control.value);
-        timeline.say(Number.isNaN(value) ? notANumber(control.value) : cell.set(value));
-      };
-    });
-  });
 }

@@ -6,13 +6,24 @@ class Timeline {
     root.dataset.lmSuppressShortcuts = "true"; // JupyterLab would take the keys
     root.innerHTML = layout(Boolean(host.ask));
     root.timeline = this;
-    Object.assign(this, { root, host, answer: null, overlays: [], notes: [], superposition: null, held: null, serial: 0, asked: null, waiting: [] });
+    Object.assign(this, {
+      root,
+      host,
+      answer: null,
+      overlays: [],
+      notes: [],
+      superposition: null,
+      held: null,
+      serial: 0,
+      asked: null,
+      waiting: [],
+    });
     this.options = { view: null, log: false, prior: true, measured: false, perKg: false, tab: "Doses" };
     this.editor = new Editor(plan, setup, (final) => this.changed(final));
     this.svg = this.find(".chart");
     listenToPointers(this, this.svg);
     listenToKeys(this, this.svg);
-    this.listenToControls();
+    listenToControls(this);
     new ResizeObserver(([{ contentRect }]) => {
       this.size = contentRect;
       this.redraw();
@@ -52,7 +63,10 @@ class Timeline {
     this.serial += 1;
     if (this.host.ask && (final || !this.superposition)) {
       // A finished edit waits its turn and is never dropped in favour of a drag that is still going on.
-      this.waiting = [...this.waiting.filter((question) => question.final && !final), { serial: this.serial, final, plan: this.editor.plan }];
+      this.waiting = [
+        ...this.waiting.filter((question) => question.final && !final),
+        { serial: this.serial, final, plan: this.editor.plan },
+      ];
       this.askNext();
     }
     this.redraw();
@@ -99,7 +113,7 @@ class Timeline {
     this.fill(".notes", this.notes.map(({ kind, text }) => `<p class="${kind}">${escapeText(text)}</p>`).join(""));
     const tables = { Doses: doseTable, Levels: levelTable, Target: targetTables }[options.tab](this);
     for (const [name, content] of Object.entries(tables)) fillTable(this.find(`[data-table=${name}]`), content, this);
-    this.drawControls();
+    drawControls(this);
     this.hover(null);
     if (!this.scrolled) this.scrollToPlan();
     this.root.dataset.busy = String(Boolean(this.asked));
@@ -112,88 +126,9 @@ class Timeline {
 
   scrollToPlan() {
     const table = this.find("[data-table=doses]");
-    table.parentElement.scrollTop = (table.querySelector("tbody tr:not(.locked)")?.offsetTop ?? table.offsetHeight) - 120;
+    table.parentElement.scrollTop =
+      (table.querySelector("tbody tr:not(.locked)")?.offsetTop ?? table.offsetHeight) - 120;
     this.scrolled = true;
-  }
-
-  drawControls() {
-    const { editor, options } = this;
-    const { setup, chosen } = editor;
-    const each = (selector, action) => this.root.querySelectorAll(selector).forEach(action);
-    const enabled = { undo: editor.past.length, redo: editor.future.length, fit: options.view };
-    for (const action of ["split", "duplicate", "remove", "repeat", "steady"]) enabled[action] = chosen.length;
-    each("[data-do]", (button) => (button.disabled = button.dataset.do in enabled && !enabled[button.dataset.do]));
-    each("[data-tab]", (tab) => (tab.ariaSelected = tab.dataset.tab === options.tab));
-    each("[data-pane]", (pane) => (pane.hidden = pane.dataset.pane !== options.tab));
-    each("[data-option]", (tick) => (tick.checked = options[tick.dataset.option]));
-    each("[data-setting]:not(:focus)", (input) => (input.value = setup[input.dataset.setting] || ""));
-    this.fill("[data-unit=step]", escapeText(setup.units.time));
-    this.fill("[data-unit=vial]", escapeText(setup.units.amount));
-    this.find("[data-do=steady]").ariaPressed = chosen.length > 0 && chosen.every((dose) => dose.ss);
-    this.find("[data-do=pin]").hidden = !setup.pinnable;
-    this.find("[data-do=oral]").hidden = !setup.oral;
-    this.find("[data-option=perKg]").parentElement.hidden = !setup.weights.length;
-    this.find("[data-option=prior]").parentElement.hidden = !this.answer?.prior;
-  }
-
-  listenToControls() {
-    const { editor, options, host } = this;
-    const picker = this.find("[type=file]");
-    const pick = (kind) => {
-      picker.onchange = async () => {
-        const [file] = picker.files;
-        if (file.size > 1e6) this.say("That file is over 1 MB, too large for one patient.");
-        else host.load(kind, await file.text());
-        picker.value = "";
-      };
-      picker.click();
-    };
-    const actions = {
-      oral: () => editor.addLike("oral"),
-      bolus: () => editor.addLike("bolus"),
-      infusion: () => editor.addLike("infusion"),
-      split: () => editor.split(),
-      duplicate: () => editor.duplicate(),
-      remove: () => editor.remove(),
-      repeat: () => editor.repeat(),
-      steady: () => editor.toggleSteadyState(),
-      undo: () => editor.undo(),
-      redo: () => editor.redo(),
-      zoomIn: () => this.zoom(0.6),
-      zoomOut: () => this.zoom(1 / 0.6),
-      fit: () => this.look(),
-      step: () => editor.addStep(this.answer?.individual.line.at(-1) || 1),
-      loadDoses: () => pick("doses"),
-      loadLevels: () => pick("levels"),
-      saveDoses: () => host.request("save"),
-      pin: () => host.request("pin"),
-    };
-    this.root.addEventListener("click", ({ target }) => {
-      const { do: action, tab, option } = target.closest("button, input")?.dataset ?? {};
-      if (tab) options.tab = tab;
-      if (option) options[option] = target.checked;
-      if (action) this.say(actions[action]());
-      if (action && target.closest(".tools")) this.svg.focus({ preventScroll: true });
-      if (tab || option) this.redraw();
-    });
-    this.root.addEventListener("change", ({ target }) => {
-      const { setting } = target.dataset;
-      if (!setting) return;
-      const value = setting === "vial" && !target.value.trim() ? null : typedNumber(target.value);
-      if (value === null || value > 0) editor.setup = { ...editor.setup, [setting]: value };
-      this.say(value === null || value > 0 ? editor.commit({}) : "Type a positive number.");
-    });
-    this.find(".entry")?.addEventListener("submit", (event) => {
-      event.preventDefault();
-      const fields = event.target.elements;
-      const [, sign, number] = fields.value.value.trim().match(/^([<>]?)(.*)$/);
-      const level = { time: typedNumber(fields.time.value), value: typedNumber(number), censored: { "<": 1, ">": -1 }[sign] ?? 0 };
-      const wrong = ["time", "value"].find((name) => Number.isNaN(level[name]));
-      const fault = wrong ? notANumber(fields[wrong].value) : editor.setLevels(byTime([...editor.plan.levels, level]), level.time);
-      if (!fault) event.target.reset();
-      fields[wrong ?? "time"].focus();
-      this.say(fault);
-    });
   }
 
   selectOnly(index) {
@@ -233,7 +168,14 @@ class Timeline {
     const { scales, answer } = this;
     const [line, tooltip] = [this.find(".crosshair"), this.find(".tooltip")];
     const time = at && scales?.time(at.x);
-    const inside = at && answer && at.y > scales.top && at.y < scales.bottom && at.x > scales.left && time > answer.times[0] && time < answer.times.at(-1);
+    const inside =
+      at &&
+      answer &&
+      at.y > scales.top &&
+      at.y < scales.bottom &&
+      at.x > scales.left &&
+      time > answer.times[0] &&
+      time < answer.times.at(-1);
     line.hidden = tooltip.hidden = !inside;
     if (!inside) return;
     tooltip.innerHTML = drawTooltip(time, answer, this.options, this.overlays, this.editor.setup);

@@ -1,4 +1,4 @@
-// Mouse, touch and keyboard on the picture, turned into edits.
+// Mouse and touch on the picture, turned into edits.
 
 const DEAD_ZONE = 5; // pixels: a sideways drag leaves the amount alone, and an upward one the time
 
@@ -15,18 +15,28 @@ function dragOf(grab, key, index, editor, scales) {
   };
   const shortest = Math.min(setup.step, held?.duration);
   const limits = plan.target[key] ?? [plan.target.band[key]?.low, plan.target.band[key]?.high];
-  const raised = (limit, dy) => limit === null ? null : Math.max(0, snapTo(scales.level(scales.y(limit) + dy), roundStep((scales.log ? limit : scales.highest) / 200)));
-  const withStep = (changes) => editor.withTarget({ band: plan.target.band.with(key, { ...plan.target.band[key], ...changes }) });
-  const withLimits = (low, high) => (key in plan.target ? editor.withTarget({ [key]: [low, high] }) : withStep({ low, high }));
+  const raised = (limit, dy) =>
+    limit === null
+      ? null
+      : Math.max(0, snapTo(scales.level(scales.y(limit) + dy), roundStep((scales.log ? limit : scales.highest) / 200)));
+  const withStep = (changes) =>
+    editor.withTarget({ band: plan.target.band.with(key, { ...plan.target.band[key], ...changes }) });
+  const withLimits = (low, high) =>
+    key in plan.target ? editor.withTarget({ [key]: [low, high] }) : withStep({ low, high });
   const { chosen } = editor;
   return {
     dose(dx, dy) {
       const shift = editor.allowedShift(chosen, snapped(held.time, dx) - held.time);
       const factor = Math.max(1 - dy / Math.max(scales.heightOf(held), 30), 0.02);
-      const sized = (dose) => (dy ? editor.snapAmount(dose.amount * factor, scales.isLong(dose) ? dose.duration : 0) : dose.amount);
+      const sized = (dose) =>
+        dy ? editor.snapAmount(dose.amount * factor, scales.isLong(dose) ? dose.duration : 0) : dose.amount;
       return withChosen((dose) => ({ ...dose, time: tidy(dose.time + shift), amount: sized(dose) }));
     },
-    start: (dx) => stretched(clamp(snapped(held.time, dx), plan.now, held.time + held.duration - shortest), held.time + held.duration),
+    start: (dx) =>
+      stretched(
+        clamp(snapped(held.time, dx), plan.now, held.time + held.duration - shortest),
+        held.time + held.duration,
+      ),
     end: (dx) => stretched(held.time, Math.max(snapped(held.time + held.duration, dx), held.time + shortest)),
     now: (dx) => ({ now: snapped(plan.now, dx) }),
     until: (dx) => ({ until: snapped(plan.until, dx) }),
@@ -77,7 +87,8 @@ function listenToPointers(timeline, svg) {
       return { move };
     }
     const drag = dragOf(grab, key, index, editor, scales);
-    if (!drag) return { move: (dx) => dx && (options.view = [scales.time(scales.left - dx), scales.time(scales.right - dx)]) };
+    if (!drag)
+      return { move: (dx) => dx && (options.view = [scales.time(scales.left - dx), scales.time(scales.right - dx)]) };
     timeline.held = scales;
     return {
       move: (dx, dy) => editor.preview(drag(dx, dy)),
@@ -95,7 +106,8 @@ function listenToPointers(timeline, svg) {
     const move = () => {
       const [p, q] = [...pointers.values()].map(({ x }) => x);
       const perPixel = (b - a) / (q - p);
-      if (perPixel > 0 && Number.isFinite(perPixel)) timeline.look(a + (scales.left - p) * perPixel, a + (scales.right - p) * perPixel);
+      if (perPixel > 0 && Number.isFinite(perPixel))
+        timeline.look(a + (scales.left - p) * perPixel, a + (scales.right - p) * perPixel);
     };
     return { move, start: { x: 0, y: 0 } };
   }
@@ -143,45 +155,14 @@ function listenToPointers(timeline, svg) {
     if (time < editor.plan.now) timeline.say("That time is history. Drag the now line back to add a dose there.");
     else timeline.say(editor.addLike(editor.setup.oral ? "oral" : "bolus", time));
   });
-  svg.addEventListener("wheel", (event) => {
-    // The page keeps the wheel until the picture has been clicked.
-    if (gesture || !(event.ctrlKey || svg.matches(":focus"))) return;
-    event.preventDefault();
-    timeline.zoom(Math.exp(clamp(event.deltaY, -100, 100) / 400), timeline.scales.time(place(event).x));
-  }, { passive: false });
-}
-
-function listenToKeys(timeline, svg) {
-  const { editor } = timeline;
-  const sideways = (direction) => (event) => {
-    if (!editor.selected.size) return timeline.pan(direction / 10);
-    return event.shiftKey ? editor.lengthen(direction) : editor.nudge(direction);
-  };
-  const keys = {
-    arrowleft: sideways(-1),
-    arrowright: sideways(1),
-    arrowup: () => editor.resize(1),
-    arrowdown: () => editor.resize(-1),
-    n: () => editor.selectNext(1),
-    p: () => editor.selectNext(-1),
-    s: () => editor.split(),
-    delete: () => editor.remove(),
-    backspace: () => editor.remove(),
-    escape: () => editor.selected.clear(),
-    "+": () => timeline.zoom(0.7),
-    "=": () => timeline.zoom(0.7),
-    "-": () => timeline.zoom(1 / 0.7),
-    0: () => timeline.look(),
-    "ctrl a": () => void (editor.selected = new Set(editor.open)),
-    "ctrl d": () => editor.duplicate(),
-    "ctrl z": (event) => (event.shiftKey ? editor.redo() : editor.undo()),
-    "ctrl y": () => editor.redo(),
-  };
-  timeline.root.addEventListener("keydown", (event) => {
-    const action = keys[(event.ctrlKey || event.metaKey ? "ctrl " : "") + event.key.toLowerCase()];
-    if (!action || timeline.held || !(event.target === svg || event.target.matches("button"))) return;
-    event.preventDefault();
-    event.stopPropagation();
-    timeline.say(action(event));
-  });
+  svg.addEventListener(
+    "wheel",
+    (event) => {
+      // The page keeps the wheel until the picture has been clicked.
+      if (gesture || !(event.ctrlKey || svg.matches(":focus"))) return;
+      event.preventDefault();
+      timeline.zoom(Math.exp(clamp(event.deltaY, -100, 100) / 400), timeline.scales.time(place(event).x));
+    },
+    { passive: false },
+  );
 }

@@ -1,0 +1,53 @@
+// Editable tables on the page. A table is {head, rows}, and a row is {cells, kind?, dose?}. A cell is a {text}, or has a
+// name and `set(number | null)` and is a {button}, a {select, value} or a field {value, blank?, digits?}.
+
+/** A typed number, with a decimal point or comma. NaN for anything else, and for 1,000, which may be either. */
+function typedNumber(text) {
+  const plain = /^[1-9]\d{0,2},\d{3}$/.test(text.trim()) ? "" : text.trim().replace(",", ".").replace("−", "-");
+  return /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?$/i.test(plain) ? Number(plain) : NaN;
+}
+const notANumber = (text) => `"${text}" is not a number. Write it like 1500 or 0.75.`;
+
+function cellMarkup(cell) {
+  if (cell.text) return `<th scope="row">${cell.text}</th>`;
+  const name = `aria-label="${cell.name}" ${cell.locked ? "disabled" : ""}`;
+  if (cell.button) return `<td class="narrow"><button ${name} title="${cell.name}">${icon(cell.button)}</button></td>`;
+  if (!cell.select)
+    return `<td><input ${name} inputmode="decimal" size="1" autocomplete="off" placeholder="${cell.placeholder ?? "–"}"></td>`;
+  return `<td><select ${name}>${cell.select.map(([value, text]) => `<option value="${value}">${escapeText(text)}</option>`).join("")}</select></td>`;
+}
+
+/** Rebuilds only what changed shape, so that the cell being typed in keeps its focus. */
+function fillTable(table, { head, rows }, timeline) {
+  const heading = head.map(([text, unit]) => `<th>${text}<small>${escapeText(unit)}</small></th>`).join("");
+  if (table.heading !== heading) table.tHead.innerHTML = (table.heading = heading) && `<tr>${heading}</tr>`;
+  const [body] = table.tBodies;
+  while (body.rows.length > rows.length) body.deleteRow(-1);
+  rows.forEach((row, index) => {
+    const line = body.rows[index] ?? body.insertRow();
+    const markup = row.cells.map(cellMarkup).join("");
+    if (line.markup !== markup) {
+      line.markup = markup;
+      for (const control of line.querySelectorAll("input")) control.onchange = null; // removal would fire it
+      line.innerHTML = markup;
+    }
+    if (line.className !== (row.kind ?? "")) line.className = row.kind ?? "";
+    row.cells.forEach((cell, column) => {
+      const control = line.cells[column].firstElementChild;
+      if (!control) return;
+      const text = cell.value === null || cell.button ? "" : figure(cell.value, cell.digits ?? 6);
+      if (!control.typing && control.value !== text) control.value = text;
+      control.oninput = () => (control.typing = true);
+      control.onblur = () => (control.typing = false);
+      control.onfocus = () => {
+        control.select?.();
+        if (row.dose !== undefined) timeline.selectOnly(row.dose);
+      };
+      control[cell.button ? "onclick" : "onchange"] = () => {
+        control.typing = false;
+        const value = cell.button || (cell.blank && !control.value.trim()) ? null : typedNumber(control.value);
+        timeline.say(Number.isNaN(value) ? notANumber(control.value) : cell.set(value));
+      };
+    });
+  });
+}
