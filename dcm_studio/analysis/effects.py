@@ -60,7 +60,7 @@ def _effects(fit: Fit, settings: dict, seed: int) -> pd.DataFrame:
         typical = fit.parameters(patients)
         # Ratios within a draw: what the patient shares with the reference cancels, leaving the effect's own doubt.
         draws = fit.parameter_draws(patients, DRAWS, seed)
-        with np.errstate(invalid="ignore"):  # a parameter fixed at zero has no ratio
+        with np.errstate(invalid="ignore", divide="ignore"):  # a parameter fixed at zero has no ratio
             lower, upper = np.quantile(draws[:, 1:] / draws[:, :1], [0.025, 0.975], axis=0)
         for index, parameter in enumerate(typical):
             reference, estimate = typical[parameter].iloc[0], typical[parameter].to_numpy()[1:]

@@ -37,7 +37,7 @@ def residuals(
     individual, slopes = (values[observed] for values in predictor.jacobian(eta))
     mean, sd = _moments(individual, rows.DV.to_numpy(), error)
     if error.kind == "lognormal":
-        slopes = slopes / np.exp(mean)[:, None]
+        slopes = slopes * (individual / np.exp(2 * mean))[:, None]
     level = _imputed(rows, mean, sd, error, rng)
     individual_residual = level - mean
     conditional = individual_residual + (slopes * eta[subject]).sum(axis=1)

@@ -127,7 +127,7 @@ def validate(
     own = predictions(fit, data)
     quantified(own)
     models = baselines(fit.model, training) if training else {}
-    if training and training.weight not in data.covariates and data.weight is None:
+    if not _weighed(data):
         models.pop(ALLOMETRIC, None)
     results = run_batch(hold_out, [(model, training, data, fit.seed) for model in models.values()], **batch)
     table = _stack([own, *(result.predictions for result in results)], [MODEL, *models], "model")
@@ -149,8 +149,12 @@ def baselines(model: DCM, data: Dataset) -> dict[str, DCM]:
     """The classical models with the same structure and variability: on body weight if there is one, and on nothing."""
     parameters = {name: replace(setting, covariates=None) for name, setting in model.parameters.items()}
     plain = model.replace(preset="allometric", covariates=(), assay=(), allometry=True, parameters=parameters)
-    weighed = data.weight is not None and (data.covariates[data.weight] > 0).all()
-    return {**({ALLOMETRIC: plain.replace(covariates=(data.weight,))} if weighed else {}), NO_COVARIATES: plain}
+    allometric = {ALLOMETRIC: plain.replace(covariates=[data.weight])} if _weighed(data) else {}
+    return {**allometric, NO_COVARIATES: plain}
+
+
+def _weighed(data: Dataset) -> bool:
+    return data.weight is not None and bool((data.covariates[data.weight] > 0).all())
 
 
 def _stack(tables: list[pd.DataFrame], keys: Iterable, *names: str) -> pd.DataFrame:

@@ -64,7 +64,7 @@ class ExplanationTab(Tab):
         self._tables = {}
         self._empty.visible, self._body.visible = not fit.covariates, bool(fit.covariates)
         if fit.covariates:
-            self.offer(self.patient, self.everyone.ids)
+            self.offer_patients(self.patient, self.everyone)
             reference = ", ".join(f"{name} {analysis.label(fit.reference[name])}" for name in fit.covariates)
             doubt = "" if fit.has_uncertainty else " This kind of fit has no uncertainty to show."
             self._reference.set(f"Reference patient: {reference}.{doubt}")

@@ -75,7 +75,8 @@ class FitTab(Tab):
             Text(kind="small"),
             Text(kind="small"),
         )
-        self._notes, self._shown_band = Notice(), None
+        self._notes = Notice()
+        self._shown_band: analysis.Band | None = None
         kinds = {label: name for name, label in plots.RESIDUALS.items()}
         self.residual = self.select("Residual", self._draw_residuals, 190, options=kinds)
         numbers = csv(self.state, "residuals", lambda: self._residuals.get(self.group.value))
@@ -208,8 +209,9 @@ class FitTab(Tab):
 
     def _show_patients(self) -> None:
         fit, data, log = self.state.fit, self._data, self.log.value
+        self.offer_patients(self.find, data)
         with self.form.showing():
-            self.find.param.update(options=data.ids, value=None)
+            self.find.value = None
         page = data.select(self.pager.page(data.ids))
         self.task.start(
             lambda _: analysis.profiles(fit, page),

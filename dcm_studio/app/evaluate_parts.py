@@ -20,6 +20,7 @@ from dcm_studio.errors import DCMError
 from dcm_studio.fitting import Fit
 
 TRAINING, HELD_OUT, EVERYONE = "Training", "Held-out", "All"
+MOST_LISTED = 500
 NOT_TRAINED_HERE = "This fit was not trained on these data, so it cannot be refitted. Train a model to use this."
 
 
@@ -57,7 +58,7 @@ class Tab(View):
         return self.form.field(pmui.Switch, label, lambda _: changed(), sizing_mode=None, **params)
 
     def patient_picker(self, label: str, picked: Callable[[str], Any]) -> pmui.AutocompleteInput:
-        search = {"min_characters": 0, "case_sensitive": False, "width": 150}
+        search = {"case_sensitive": False, "width": 150}
         return self.form.field(pmui.AutocompleteInput, label, lambda patient: patient and picked(patient), **search)
 
     def offer(self, widget: Any, options: Iterable[str] | dict[str, Any]) -> None:
@@ -66,6 +67,11 @@ class Tab(View):
         values = list(options.values()) if isinstance(options, dict) else options
         with self.form.showing():
             widget.param.update(options=options, value=widget.value if widget.value in values else values[0])
+
+    def offer_patients(self, picker: pmui.AutocompleteInput, data: Dataset) -> None:
+        """A long list opens only once something is typed, as the browser would draw all of it."""
+        picker.min_characters = int(len(data) > MOST_LISTED)
+        self.offer(picker, data.ids)
 
     def offer_groups(self, widget: pmui.Select) -> None:
         self.offer(widget, {f"{name} ({len(data):,})": name for name, data in self.groups.items()})

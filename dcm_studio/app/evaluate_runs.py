@@ -116,7 +116,7 @@ class RunTable(Tab):
             )
 
         self.task.start(predict, lambda table: self._boxes.show([plots.residual_boxes(table, band, units=data.units)]))
-        self.offer(self.patient, data.ids)
+        self.offer_patients(self.patient, data)
         self._draw_patient(self.patient.value)
 
     def _draw_patient(self, patient: str) -> None:

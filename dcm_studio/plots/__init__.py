@@ -1,7 +1,7 @@
 """Tables to HoloViews objects, in one theme."""
 
 from dcm_studio.plots import paper, theme
-from dcm_studio.plots.comparison import overlaid_profiles, selection, validation_scores
+from dcm_studio.plots.comparison import overlaid_profiles, selection
 from dcm_studio.plots.diagnostics import (
     RESIDUALS,
     observed_vs_predicted,
@@ -37,5 +37,4 @@ __all__ = [
     "shap_waterfall",
     "theme",
     "timeline_html",
-    "validation_scores",
 ]

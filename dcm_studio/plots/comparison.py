@@ -1,4 +1,4 @@
-"""Models side by side: their scores, their held-out likelihood and their curves."""
+"""Models side by side: their held-out likelihood and their curves."""
 
 from collections.abc import Mapping
 
@@ -6,23 +6,8 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from dcm_studio.analysis import SCORES
 from dcm_studio.data import Units
 from dcm_studio.plots import marks, theme
-
-
-def validation_scores(scores: pd.DataFrame, *, units: Units | None = None) -> hv.Layout:
-    """A panel per score of `Validation.scores`, with each model's estimate and 95% interval."""
-    row, models = pd.factorize(scores.model)
-    scores = scores.assign(row=row, color=[theme.color(index) for index in row])
-    tooltips = [("Model", "@model"), ("Estimate", "@estimate"), ("95% from", "@lower"), ("95% to", "@upper")]
-    plots = []
-    for score, rows in scores.groupby("score", sort=False):
-        layers = marks.intervals(rows, "estimate", tooltips, "color") + [marks.guide(0, True)] * (score == "bias")
-        name = SCORES[score]
-        xlabel = marks.axis_label("DV", units, name) if score in ("bias", "rmse") else f"{name} (%)"
-        plots.append(marks.listed(layers, models, xlabel=xlabel, height=70 + 28 * len(models)))
-    return theme.panels(plots)
 
 
 def selection(table: pd.DataFrame) -> hv.Overlay:

@@ -21,7 +21,7 @@ def covariate_effects(table: pd.DataFrame, patients: pd.DataFrame | None = None)
     for parameter, own in table.groupby("parameter", sort=False):
         # One scale for a parameter, and never so tight that a trifle looks like an effect.
         low, high = _extent(own)
-        scale = {"logy": True, "ylim": (low, high), "yticks": _ratio_ticks(low, high), "height": 240}
+        scale: dict = {"logy": True, "ylim": (low, high), "yticks": _ratio_ticks(low, high), "height": 240}
         for covariate, rows in own.groupby("covariate", sort=False):
             values = pd.Series([], dtype=float) if patients is None else patients[covariate].dropna()
             layers, axis = _labels(rows, values) if rows.value.isna().all() else _curve(rows, values, low)

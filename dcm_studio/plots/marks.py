@@ -52,7 +52,12 @@ def dots(table: pd.DataFrame, x: str, y: str, tooltips: Tooltips, label: str = "
     extra = [name for name in dict.fromkeys([*fields.values(), options.get("color")]) if name in table]
     values = [y, *(name for name in extra if name not in (x, y))]
     crowded = len(table) > 600
-    look = {"color": theme.OBSERVED, "size": 4 if crowded else 6, "alpha": 0.35 if crowded else 0.6, "line_width": 0}
+    look: dict[str, Any] = {
+        "color": theme.OBSERVED,
+        "size": 4 if crowded else 6,
+        "alpha": 0.35 if crowded else 0.6,
+        "line_width": 0,
+    }
     look |= options
     look |= {"nonselection_alpha": look["alpha"], "hover_tooltips": tooltips}
     return hv.Scatter(table[[x, *values]].reset_index(drop=True), x, values, label=label).opts(**look)

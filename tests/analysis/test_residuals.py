@@ -89,6 +89,22 @@ def test_a_level_before_any_dose_has_finite_residuals(truth):
     assert np.isfinite(table[["IWRES", "CWRES", "DCWRES", "NPDE"]]).all(axis=None)
 
 
+def test_clipped_zeros_are_censored_as_in_the_likelihood():
+    frame = simulated_frame(40)
+    frame["DV"] = (frame.DV + np.random.default_rng(0).normal(0, 1, len(frame))).clip(lower=0)
+    fit, data = true_fit(error={"additive": 1.0, "proportional": 0.12}), read(frame, units=UNITS)
+    table = analysis.residuals(fit, data, simulations=0)
+    assert 0 < table.CENS.sum() == (frame.DV == 0).sum()
+    assert "censored" in set(analysis.predictive_check(fit, data, replicates=20).statistic)
+
+
+def test_lognormal_residuals_are_on_the_log_scale():
+    """With a random volume alone and no elimination, log DV is linear in the random effect and CWRES is exact."""
+    fit = true_fit(typical={"CL": 1e-9, "V1": 30}, omega={"V1": 0.4}, error={"lognormal": 0.3})
+    table = analysis.residuals(fit, simulated_study(40, times=(0.25, 1)), simulations=0)
+    np.testing.assert_allclose(table.CWRES, np.log(table.DV / table.PRED) / 0.5, atol=0.01)
+
+
 def test_time_after_dose_follows_repeats_troughs_and_resets():
     text = """ID,TIME,EVID,AMT,II,ADDL,DV
         1,0,0,0,0,0,1

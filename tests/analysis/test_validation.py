@@ -44,6 +44,16 @@ def test_useless_covariates_are_said_not_to_beat_the_baseline(study):
     assert result.verdict[1].startswith("This model does not beat the baseline with no covariates")
 
 
+def test_a_second_study_without_weights_is_scored_beside_the_baseline_that_needs_none(study):
+    renal = fit(DCM("1cmt", covariates=["CRCL"]), study, progress=False)
+    unweighed = read(simulated_frame(10, seed=1).drop(columns="WT"), units=UNITS)
+    assert list(analysis.validate(renal, unweighed, training=study, **SERIAL).table.Model) == [
+        "This model",
+        "No covariates",
+    ]
+    assert analysis.validate(renal, unweighed, **SERIAL).verdict == []
+
+
 def test_another_band_scores_the_same_predictions(crossed):
     wide = replace(crossed, band=analysis.Band(1e3, 1e3))
     assert (wide.scores.query("score == 'accuracy'").estimate == 100).all()

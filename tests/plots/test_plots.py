@@ -85,12 +85,10 @@ def test_diagnostics_draw_each_level_with_its_unit_and_work_without_ids(fitted):
         assert any("(mg/L)" in text for text in texts(drawn(plot)) if text)
 
 
-def test_validation_plots_show_each_model(fitted):
+def test_each_model_gets_its_own_boxes(fitted):
     table = analysis.predictions(*fitted)
     both = pd.concat([table.assign(model="a"), table.assign(model="b", PRED=0.0)], ignore_index=True)
-    result = analysis.Validation("", both, analysis.Band())
-    assert texts(drawn(plots.validation_scores(result.scores))).count("b") == len(analysis.SCORES)
-    boxes = plots.residual_boxes(both, result.band)
+    boxes = plots.residual_boxes(both, analysis.Band())
     drawn(boxes)
     first = boxes.Rectangles.B.data.sort_values("start").iloc[0]
     assert first["median"] == table.DV[(first.end > table.TIME) & (table.CENS == 0)].median()
