@@ -1,5 +1,6 @@
 """Each subject's random effects given the population, by batched Gauss-Newton steps."""
 
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Subjects:
     """
 
     def __init__(self, design: Design, random: tuple[str, ...], omega: np.ndarray, error: ResidualError) -> None:
-        self.design, self.omega, self.error = design, omega, error
+        self.design, self.random, self.omega, self.error = design, random, omega, error
         self.likelihood = design.likelihood(error.kind)
         outputs = design.model.outputs
         self.placing = np.eye(len(outputs))[[outputs.index(name) for name in random]]
@@ -49,6 +50,12 @@ class Subjects:
         self.offsets = np.zeros((1, *self.eta.shape))
         self._reach, self._pace = np.ones((len(self.eta), 1)), np.ones(len(self.eta))
         self._last_change = np.zeros_like(omega)
+
+    def keeping(self, kept: np.ndarray) -> "Subjects":
+        """The same subjects with these of the random effects, and no offsets."""
+        others = Subjects(self.design, tuple(compress(self.random, kept)), self.omega[np.ix_(kept, kept)], self.error)
+        others.eta = self.eta[:, kept]
+        return others
 
     def spread(self, line: Linearisation) -> None:
         """Move the offsets towards the posterior's width: two points an axis, which average any cubic exactly."""
@@ -137,6 +144,17 @@ class Subjects:
             line = self.linearise(typical)
         self._reach[:] = 1
         return Posterior(self.eta, line.covariance, self.ofv(line))
+
+    def modes(self, typical: np.ndarray, rounds: int = MAX_ROUNDS) -> Posterior:
+        """As `settle`, from several dose modifiers too: with a lag, each gap between samples can hold a mode."""
+        best, timing = self.settle(typical, rounds), np.isin(self.random, self.design.model.structure.optional)
+        for axis, shift in product(np.eye(len(timing))[timing], (-0.7, 0.5, 1.0)):
+            self.eta = best.eta + shift * axis
+            other = self.settle(typical, rounds)
+            better = other.ofv < best.ofv - 0.1
+            best = Posterior(*(np.where(better, a.T, b.T).T for a, b in zip(other, best, strict=True)))
+        self.eta = best.eta
+        return best
 
     def gram(self, jacobian: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Each subject's sum of weight · row ⊗ row."""

@@ -1,5 +1,6 @@
 """Training of the paper's network: Adam on the mean squared error, in full batches."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -37,10 +38,9 @@ class GradientTrainer:
         self._moments = [[torch.zeros_like(layer) for layer in self._layers] for _ in range(2)]
         self._counts = [torch.zeros(()) for _ in self._layers]
         self._losses: list[float] = []
-        self.random: tuple[str, ...] = ()
         self.subjects: Subjects | None = None
         if model.random or model.error:
-            self.random, self.subjects = starting_population(design, self.typical(), start)
+            self.subjects = starting_population(design, self.typical(), start)
             self._variances = Variances(self.subjects, model.full_omega, 1.5)
         # Autograd through a numerical solver is slow, and finite differences give the same slopes.
         structure = model.structure
@@ -54,8 +54,9 @@ class GradientTrainer:
         layers = tuple(layer.detach().numpy().copy() for layer in self._layers)
         return self._untrained.model_copy(update={"layers": layers})
 
-    def uninformed(self) -> list[str]:
-        return []
+    def notes(self) -> Iterator[str]:
+        if self.subjects is None and (self.design.data.observations.CENS == 1).any():
+            yield "The squared error took each level below a limit as half of that limit."
 
     def converged(self, since: int) -> bool:
         if since < WINDOW or len(self._losses) <= WINDOW:
@@ -77,7 +78,7 @@ class GradientTrainer:
             raise FloatingPointError("the loss or its gradient is not a finite number")
         with torch.no_grad():
             adam(
-                self._layers, gradients, *self._moments, [], self._counts, fused=True, amsgrad=False,
+                self._layers, gradients, self._moments[0], self._moments[1], [], self._counts, fused=True, amsgrad=False,
                 beta1=0.9, beta2=0.999, lr=LEARNING_RATE, weight_decay=0.0, eps=1e-8, maximize=False,
             )  # fmt: skip
         self._losses.append(loss)
@@ -113,7 +114,7 @@ class GradientTrainer:
 def _network(design: Design, seed: int) -> PaperNetwork:
     model = design.model
     complete = set(model.estimated) <= set(model.zeta0)
-    suggested = np.ones(len(model.outputs)) if complete else np.exp(pooled_fit(design))
+    suggested = np.ones(len(model.outputs)) if complete else np.exp(pooled_fit(design)[0])
     scale = np.array([model.zeta0.get(name, value) for name, value in zip(model.outputs, suggested, strict=True)])
     if model.preset == "paper-standard":
         # A softplus cannot climb to 2,500 mL, so volumes and clearances count in the power of 1,000 nearest V1.

@@ -1,10 +1,12 @@
 """Training of the default and allometric presets: Gauss-Newton steps on weights and random effects together."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dcm_studio.fitting import shrinkage
 from dcm_studio.fitting.conditional import Linearisation, Subjects
-from dcm_studio.fitting.population import starting_population
+from dcm_studio.fitting.population import starting_population, supported
 from dcm_studio.fitting.result import Fit
 from dcm_studio.fitting.start import pooled_fit
 from dcm_studio.fitting.variances import Variances
@@ -12,7 +14,7 @@ from dcm_studio.model import BranchNetwork, Design
 from dcm_studio.model.terms import Term, untrained
 
 MAIN = ("CL", "V1", "VMAX")
-MAX_STEP, WARM_UP = 0.7, 2
+MAX_STEP, WARM_UP, PATIENCE = 0.7, 2, 12
 # Converged when two epochs running gain less log-likelihood than this, for each 100 patients or fewer.
 TOLERANCE = 0.02
 
@@ -29,23 +31,25 @@ class MarginalTrainer:
         self.design, model = design, design.model
         self._untrained, terms = untrained(model, design.seen, design.table, design.subjects, seed)
         self._features, self._weights = self._untrained.features(design.table), self._untrained.weights.copy()
-        self._weights[0] = pooled_fit(design)
+        self._weights[0], self._vouched = pooled_fit(design)
         self._feature = np.array([feature for term in terms for feature in term.features], int)
         self._output = np.array([term.output for term in terms for _ in term.features], int)
         centre = self._weights.copy()
-        for name, value in model.zeta0.items():
+        for name, value in self._vouched.items():
             centre[0, model.outputs.index(name)] = np.log(value)
         self._centre = centre[self._feature, self._output]
         self._shrinkage = shrinkage.Shrinkage([len(term.features) for term in terms], list(map(self._prior, terms)))
         if start and isinstance(start.network, BranchNetwork) and start.network.weights.shape == centre.shape:
             self._weights = start.network.weights.copy()
-        self.random, self.subjects = starting_population(design, self.typical(), start)
         self._restricted = model.preset == "default"
-        self._variances = Variances(self.subjects, model.full_omega, 1.5 if self._restricted else 10.0)
-        self._covariance = np.diag(1 / self._shrinkage.precision)
-        self._plan_directions()
+        self._covariance = self._reported = np.diag(1 / self._shrinkage.precision)
         self._gains, self._tolerance = [np.inf], TOLERANCE * max(1, len(design.data) / 100)
-        self._rich = len(self.subjects.likelihood) > 3 * self.subjects.eta.size
+        self._adopt(starting_population(design, self.typical(), start))
+
+    def _adopt(self, subjects: Subjects) -> None:
+        self.subjects, self._ofvs = subjects, [np.inf]
+        self._variances = Variances(subjects, self.design.model.full_omega, 1.5 if self._restricted else 10.0)
+        self._plan_directions()
 
     def _prior(self, term: Term) -> shrinkage.Prior:
         model = self.design.model
@@ -53,7 +57,7 @@ class MarginalTrainer:
         if model.preset == "allometric":
             return shrinkage.FLAT
         return {
-            "typical": shrinkage.VOUCHED if name in model.zeta0 else shrinkage.SUGGESTED,
+            "typical": shrinkage.VOUCHED if name in self._vouched else shrinkage.SUGGESTED,
             "linear": shrinkage.MAIN_LINE if name in MAIN else shrinkage.OTHER_LINE,
             "curve": shrinkage.CURVE,
             "joint": shrinkage.JOINT,
@@ -69,7 +73,7 @@ class MarginalTrainer:
         first = self._features[np.diff(subjects, prepend=-1) != 0]
         changes = ~np.isclose(self._features, first[subjects], rtol=0, atol=1e-12).all(0)
         keys = [(f * changes[f], o) for f, o in zip(self._feature, self._output, strict=True)]
-        distinct = list(dict.fromkeys([*((0, outputs.index(name)) for name in self.random), *keys]))
+        distinct = list(dict.fromkeys([*((0, outputs.index(name)) for name in self.subjects.random), *keys]))
         self._direction = np.array([distinct.index(key) for key in keys], int)
         self._membership = np.eye(len(distinct))[self._direction]
         self._loading = np.where(changes, 1.0, first)[:, self._feature]
@@ -82,22 +86,30 @@ class MarginalTrainer:
 
     def network(self) -> BranchNetwork:
         estimated = tuple((self._feature * self._weights.shape[1] + self._output).tolist())
-        update = {"weights": self._weights, "estimated": estimated, "covariance": self._covariance}
+        update = {"weights": self._weights, "estimated": estimated, "covariance": self._reported}
         return self._untrained.model_copy(update=update)
 
     def converged(self, since: int) -> bool:
-        return since > 0 and max(self._gains[-2:]) < self._tolerance
+        # Samples at the end of a lag put kinks in the likelihood, among which the steps can circle for ever.
+        recent, earlier = self._ofvs[-PATIENCE:], self._ofvs[:-PATIENCE]
+        circling = min(recent) > min(earlier, default=np.inf) - 25 * self._tolerance
+        return max(self._gains[-2:]) < self._tolerance or (circling and min(self._gains[-2:]) < 25 * self._tolerance)
 
-    def uninformed(self) -> list[str]:
-        """Parameters whose typical value is still uncertain by a factor of two, or owes most to its prior."""
-        variance, outputs = self._covariance.diagonal(), self.design.model.outputs
-        vague = (self._feature == 0) & ((variance > np.log(2) ** 2) | (variance * self._shrinkage.precision > 0.5))
-        return [outputs[output] for output in self._output[vague]]
+    def notes(self) -> Iterator[str]:
+        if refuted := [name for name in self.design.model.zeta0 if name not in self._vouched]:
+            yield f"The data are far from the ζ0 of {', '.join(refuted)}, so training set it aside."
+        # Typical values that could be half or twice the estimate, or that owe most to their prior.
+        variance, outputs = self._reported.diagonal(), self.design.model.outputs
+        vague = (self._feature == 0) & (
+            (variance > (np.log(2) / 1.96) ** 2) | (variance * self._shrinkage.precision > 0.5)
+        )
+        if names := [outputs[output] for output in self._output[vague]]:
+            yield f"The data say little about {', '.join(names)}: the estimate is wide, or rests on ζ0."
 
     def step(self) -> float:
-        subjects, n = self.subjects, len(self.random)
+        subjects, n = self.subjects, len(self.subjects.random)
         line = subjects.quadratic(*self._sensitivities())
-        loss = subjects.ofv(line).sum() / len(subjects.likelihood)
+        self._ofvs.append(ofv := float(subjects.ofv(line).sum()))
         # How far each patient's random effects give way when the typical parameters move.
         yielding = line.covariance @ line.information[:, :n]
         information, score = self._on_weights(
@@ -111,14 +123,27 @@ class MarginalTrainer:
         precision = self._shrinkage.precision
         covariance = np.linalg.inv(information + np.diag(precision))
         gain, levels = self._move(line, covariance @ (score - precision * apart), apart, yielding)
-        self._covariance = covariance
+        self._covariance = self._reported = covariance
+        if len(subjects.offsets) > 1:
+            # Slopes that differ between the points overstate what the data know, so intervals use their mean.
+            mean = subjects.gram(line.jacobian, line.slopes.weight)
+            own = np.linalg.solve(mean[:, :n, :n] + np.linalg.inv(subjects.omega), mean[:, :n])
+            self._reported = np.linalg.inv(
+                self._on_weights(mean - mean[:, :, :n] @ own, line.score)[0] + np.diag(precision)
+            )
         if levels is not None and len(self._gains) > 1:
             gain += self._variances.update(line, levels, self._uncertainty() if self._restricted else None)
-        if n and (len(subjects.offsets) > 1 or not self._rich or (settled and gain < 50 * self._tolerance)):
-            gain += len(subjects.offsets) == 1
+        near = settled and (gain < 50 * self._tolerance or len(self._ofvs) > PATIENCE)
+        if near and not (kept := supported(subjects, line)).all():
+            self._adopt(subjects.keeping(kept))
+            gain = np.inf
+        # Points around each patient cost solves, and with rich data they matter only at the end.
+        elif n and (len(subjects.offsets) > 1 or near or len(subjects.likelihood) <= 3 * subjects.eta.size):
+            if len(subjects.offsets) == 1:  # from here on the objective is another
+                gain, self._ofvs = np.inf, [np.inf]
             subjects.spread(line)
         self._gains.append(gain if settled else np.inf)
-        return float(loss)
+        return ofv / len(subjects.likelihood)
 
     def _sensitivities(self) -> tuple[np.ndarray, np.ndarray]:
         """Levels and slopes at each of the subjects' points."""

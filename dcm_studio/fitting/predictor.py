@@ -55,7 +55,7 @@ class Predictor:
     @cached_property
     def _posterior(self) -> Posterior:
         with np.errstate(all="ignore"):
-            return self._subjects.settle(self.typical)
+            return self._subjects.modes(self.typical)
 
 
 def _in_units_of(fit: "Fit", data: Dataset) -> Dataset:

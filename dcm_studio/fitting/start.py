@@ -12,6 +12,7 @@ from dcm_studio.model.terms import EXPONENTS, untrained
 CANDIDATES, FINALISTS, ROUNDS, MAX_STEPS = 48, 4, 25, 2500
 # Prior standard deviations on the log scale, of a value read off the data and of one the user gave.
 GUESSED, VOUCHED = 1.5, 0.2
+REFUTED = 3.0  # the factor by which rich data must miss a ζ0 to set it aside
 _DAMPING = np.array([1e-4, 1e-2, 1.0, 30.0])
 
 
@@ -19,7 +20,7 @@ def suggest_zeta0(model: DCM, data: Dataset) -> dict[str, float]:
     """Typical values for the median patient, from the data alone. Only fixed values are taken from the model."""
     model = model.for_data(data)
     model = model.replace(zeta0={name: value for name, value in model.zeta0.items() if name not in model.estimated})
-    values = np.exp(pooled_fit(Design(model, data)))
+    values = np.exp(pooled_fit(Design(model, data))[0])
     return {
         name: float(f"{value:.3g}")
         for name, value in zip(model.structure.parameters, values, strict=False)
@@ -27,8 +28,8 @@ def suggest_zeta0(model: DCM, data: Dataset) -> dict[str, float]:
     } | model.zeta0
 
 
-def pooled_fit(whole: Design) -> np.ndarray:
-    """The log of each output for the median patient. The model's ζ0 counts as a prior that data can overrule."""
+def pooled_fit(whole: Design) -> tuple[np.ndarray, dict[str, float]]:
+    """The log of each output for the median patient, and what stands of the model's ζ0, which counts as a prior."""
     model, data = whole.model, whole.data
     sampled = data.observations.ID[data.observations.DV > 0].unique()
     if not len(sampled):
@@ -38,19 +39,26 @@ def pooled_fit(whole: Design) -> np.ndarray:
     design = whole
     if len(sampled) > wanted:
         design = Design(model, data.select(np.random.default_rng(0).choice(sampled, wanted, replace=False)), whole.seen)
-    search = _Search(design)
+    names, zeta0, refuted = list(model.outputs), model.zeta0, False
+
+    def near(point: np.ndarray) -> dict[str, float]:
+        return {k: v for k, v in model.zeta0.items() if abs(point[names.index(k)] - np.log(v)) < np.log(REFUTED)}
+
     with np.errstate(all="ignore"):
-        best = search.refine(search.finalists())
-    names = list(model.outputs)
-    if {"Q3", "V3"} <= set(names) and not {"Q", "V2", "Q3", "V3"} & {*model.zeta0, *model.parameters}:
+        best = _Search(design, zeta0).best()
+        # A guess that rich data refute should not even choose between solutions that fit equally well.
+        if near(best) != zeta0 and len(data.observations) > len(sampled) * len(model.estimated):
+            zeta0 = {name: value for name, value in zeta0.items() if name not in model.estimated}
+            best, refuted = _Search(design, zeta0).best(), True
+    if {"Q3", "V3"} <= set(names) and not {"Q", "V2", "Q3", "V3"} & {*zeta0, *model.parameters}:
         pair = [names.index(name) for name in ("Q", "V2", "Q3", "V3")]
         if np.dot(best[pair], [1, -1, -1, 1]) < 0:  # the third compartment is the slow one, by convention
             best[pair] = np.roll(best[pair], 2)
-    return best
+    return best, near(best) if refuted else zeta0
 
 
 class _Search:
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, zeta0: dict[str, float]) -> None:
         self.design, model = design, design.model
         self.index, y = (tensor.numpy() for tensor in design.observed)
         # Nearly the logarithm, but defined for zero and for negative values.
@@ -65,17 +73,15 @@ class _Search:
         )
         self.free = np.array([name in model.estimated for name in model.outputs])
         self.sized = self.free & np.isin(model.outputs, list(EXPONENTS))
-        self.vouched = np.isin(model.outputs, list(model.zeta0))
+        self.vouched = np.isin(model.outputs, list(zeta0))
         guess = _read_off(design.data, model.structure)
         self.guess = np.log([guess.get(name, 1.0) for name in model.outputs])
         if isinstance(model.structure, Structure):
             self.guess = self._rescaled(self.guess[None])[0][0]
-        self.centre = np.log(
-            [model.zeta0.get(name, np.exp(g)) for name, g in zip(model.outputs, self.guess, strict=True)]
-        )
+        self.centre = np.log([zeta0.get(name, np.exp(g)) for name, g in zip(model.outputs, self.guess, strict=True)])
         # An oral curve is the same with absorption and elimination swapped; take absorption to be the faster.
         self.order = np.array([{"KA": 1, "CL": -1, "V1": 1}.get(name, 0) for name in model.outputs], float)
-        self.order *= np.abs(self.order).sum() == 3 and "KA" not in model.zeta0
+        self.order *= np.abs(self.order).sum() == 3 and "KA" not in zeta0
 
     def _residuals(self, points: np.ndarray) -> np.ndarray:
         try:
@@ -101,7 +107,7 @@ class _Search:
         cost = self.evidence * np.log(_variance(residuals)) + prior + 100 * np.minimum(points @ self.order, 0) ** 2
         return np.nan_to_num(cost, nan=np.inf)
 
-    def finalists(self) -> np.ndarray:
+    def _finalists(self) -> np.ndarray:
         if self.design.model.structure.solver == "ode":
             return np.unique([self.centre, self.guess], axis=0)
         scatter = np.random.default_rng(0).normal(0, 1, (CANDIDATES, len(self.free))) * self.free
@@ -109,8 +115,9 @@ class _Search:
         best = points[np.argsort(self._cost(points, residuals))[: FINALISTS - 2]]
         return np.unique([self.centre, self.guess, *best], axis=0)
 
-    def refine(self, points: np.ndarray) -> np.ndarray:
-        """Levenberg-Marquardt from each point, trying several dampings at once; return the best end."""
+    def best(self) -> np.ndarray:
+        """Levenberg-Marquardt from each finalist, trying several dampings at once."""
+        points = self._finalists()
         axes, identity = np.eye(len(self.free))[self.free], np.eye(self.free.sum())
         costs, moving = np.full(len(points), np.inf), np.ones(len(points), bool)
         for _ in range(ROUNDS):

@@ -20,15 +20,12 @@ from dcm_studio.fitting.conditional import Subjects
 from dcm_studio.fitting.file import HISTORY
 from dcm_studio.fitting.gradient import GradientTrainer
 from dcm_studio.fitting.marginal import MarginalTrainer
-from dcm_studio.fitting.population import ALWAYS
 from dcm_studio.fitting.result import Fit
 from dcm_studio.fitting.start import suggest_zeta0
 from dcm_studio.kinetics import SolverError
 from dcm_studio.model import DCM, Design, ResidualError
 from dcm_studio.model.terms import untrained
 
-# A random effect that was added on trial is dropped if the data leave it this small.
-NEGLIGIBLE = 0.05
 _FAILURES = (FloatingPointError, SolverError, np.linalg.LinAlgError)
 
 
@@ -117,7 +114,7 @@ class Training:
 
     def _keep(self) -> None:
         trainer, subjects = self._trainer, self._trainer.subjects
-        self._good = trainer.network(), subjects and (subjects.omega, subjects.error, subjects.eta)
+        self._good = trainer.network(), subjects and (subjects.random, subjects.omega, subjects.error, subjects.eta)
 
     def _held_out_loss(self) -> float | None:
         design, trained = self._held_out, self._trainer.subjects
@@ -128,9 +125,9 @@ class Training:
             if trained is None:
                 loss = _squared_error(design, typical)
             else:
-                subjects = self._held_out_subjects or Subjects(
-                    design, self._trainer.random, trained.omega, trained.error
-                )
+                subjects = self._held_out_subjects
+                if subjects is None or subjects.random != trained.random:
+                    subjects = Subjects(design, trained.random, trained.omega, trained.error)
                 subjects.omega, subjects.error, self._held_out_subjects = trained.omega, trained.error, subjects
                 loss = subjects.settle(typical, rounds=3).ofv.sum() / len(subjects.likelihood)
         except _FAILURES:
@@ -142,19 +139,15 @@ class Training:
         if not self._failure:
             self._keep()
         (network, population), design, model = self._good, self._design, self.model
-        typical, random, omega = network(design.table), list(self._trainer.random), np.zeros((0, 0))
+        typical, random, omega = network(design.table), [], np.zeros((0, 0))
         ofv, shrinkage, notes = None, {}, self._notes()
         with _one_thread():
             if not population:
                 error = ResidualError(kind="additive", additive=max(_squared_error(design, typical) ** 0.5, 1e-12))
             else:
-                omega, error, eta = population
-                on_trial = [model.random is None and name not in ALWAYS for name in random]
-                kept = np.flatnonzero(~(np.array(on_trial, bool) & (omega.diagonal() < NEGLIGIBLE**2)))
-                random, omega = [random[i] for i in kept], omega[np.ix_(kept, kept)]
-                subjects = Subjects(design, tuple(random), omega, error)
-                subjects.eta = eta[:, kept]
-                posterior = subjects.settle(typical, rounds=10 if self._converged else 1)
+                subjects = Subjects(design, *population[:3])
+                random, omega, error, subjects.eta = list(subjects.random), *population[1:]
+                posterior = subjects.modes(typical, rounds=10) if self._converged else subjects.settle(typical, 1)
                 spread = np.sqrt((posterior.eta[np.unique(subjects.likelihood.subject)] ** 2).mean(0))
                 ofv = float(posterior.ofv.sum())
                 shrinkage = dict(zip(random, (1 - spread / omega.diagonal() ** 0.5).tolist(), strict=True))
@@ -170,15 +163,13 @@ class Training:
             yield self._failure.rstrip(".").split("): ")[0] + "."
         elif not self._converged and len(self._history) >= trainer.max_epochs:
             yield f"Training had not converged after {len(self._history)} epochs."
-        if self._history and (vague := trainer.uninformed()):
-            yield f"The data say little about {', '.join(vague)}: the estimate rests on ζ0 or its prior."
+        if self._history:
+            yield from trainer.notes()
         if self._unused:
             yield "The allometric preset uses body weight only, so it left out the other covariates."
         if constant := [name for name in self.model.covariates if self._design.table[name].nunique() == 1]:
             yield f"{', '.join(constant)}: the same for all training patients, so no effect could be learned."
         if trainer.subjects is None:
-            if (self.data.observations.CENS == 1).any():
-                yield "The squared error took each level below a limit as half of that limit."
             return
         likelihood = trainer.subjects.likelihood
         if likelihood.left_out:

@@ -28,6 +28,9 @@ class Variances:
         level = np.median(np.abs(subjects.likelihood.y)) or np.abs(subjects.likelihood.y).mean() or 1.0
         usual = {"additive": USUAL_ADDITIVE * level, "proportional": USUAL_PROPORTIONAL}
         self._usual = np.r_[np.log([USUAL_OMEGA] * n), 0.0 * self._below[0], np.log([usual[p] for p in error.parts])]
+        self._lowest = self._usual - np.log(RANGE)
+        if error.kind == "combined":
+            self._lowest[-2] = np.log(max(np.exp(self._lowest[-2]), subjects.likelihood.resolution))
         self._is_log = np.r_[[True] * n, [False] * len(self._below[0]), [True] * len(sizes)].astype(bool)
         self._pace, self._last = 1.0, np.zeros(len(self.values))
 
@@ -68,12 +71,14 @@ class Variances:
         fisher += np.diag(self.precision + np.maximum(-2 * score - fisher.diagonal(), 0) * self._is_log)
         score -= self.precision * (self.values - self._usual)
 
+        held = (self.values <= self._lowest) & (score < 0)
+        fisher += np.diag(1e12 * held)
         # The least damping that keeps the step short; clipping its parts one by one would spoil its direction.
         steps = np.linalg.solve(fisher + DAMPING[:, None, None] * np.eye(len(score)), score)
         step = steps[(np.abs(steps).max(1) <= MAX_STEP).argmax()].clip(-MAX_STEP, MAX_STEP)
         self._pace = self._pace * 0.6 if step @ fisher @ self._last < 0 else min(1.0, self._pace * 1.3)
         before, self._last = self.values, step
-        self.values = np.clip(before + self._pace * step, self._usual - np.log(RANGE), self._usual + np.log(RANGE))
+        self.values = np.clip(before + self._pace * step, self._lowest, self._usual + np.log(RANGE))
         factor, error = self._factor(), subjects.error
         sizes = dict(zip(error.parts, np.exp(self.values[-len(error.parts) :]).tolist(), strict=True))
         subjects.omega, subjects.error = factor @ factor.T, error.model_copy(update=sizes)

@@ -1,7 +1,6 @@
 """A data set's doses and samples, prepared once for one structure."""
 
 from collections.abc import Iterable
-from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -97,29 +96,31 @@ class Schedule:
         row = self.sample_rows[failed.argmax()]
         steady = self.dose_rows[self.steady]
         steady = steady[(steady < row) & (self._rows.SUBJECT.to_numpy()[steady] == self._rows.SUBJECT.iat[row])]
+        reason = "the equations cannot be solved at these parameters. Check their size and units."
         if len(steady) and not self.structure.linear:
-            self._refuse(steady[-1], "this dosing has no steady state. Its input must stay below VMAX.", SolverError)
-        self._refuse(
-            row, "the equations cannot be solved at these parameters. Check their size and units.", SolverError
-        )
+            row, reason = steady[-1], "this dosing has no steady state. Its input must stay below VMAX."
+        raise SolverError(self._at(row, reason))
 
-    def _refuse(self, row: int, reason: str, error: type[DCMError] = DCMError) -> NoReturn:
-        raise error(f"line {self._rows.LINE.iat[row]} (ID {self._rows.ID.iat[row]}): {reason}")
+    def _at(self, row: int, reason: str) -> str:
+        line, subject = self._rows.LINE.iat[row], self._rows.ID.iat[row]
+        return f"line {line} (ID {subject}): {reason}" if line else reason[0].upper() + reason[1:]
 
     def _check(self, data: Dataset) -> None:
         structure, dose = self.structure, self._dose
         if (unknown := dose["CMT"] > len(structure.entries)).any():
             known = ", ".join(f"{i + 1} ({name})" for i, name in enumerate(structure.dose_compartments))
             reason = f"CMT is {dose['CMT'][unknown][0]}, but the compartments of {structure.name} are {known}."
-            self._refuse(self.dose_rows[unknown][0], reason)
+            raise DCMError(self._at(self.dose_rows[unknown][0], reason))
         for name in modelled_inputs(data) if (dose["RATE"] < 0).any() else ():
             if name not in structure.parameters:
                 code = -1 if name[0] == "R" else -2
                 asking = (dose["RATE"] == code) & (dose["CMT"] == int(name[1:]))
-                self._refuse(self.dose_rows[asking][0], f"RATE is {code}, so the model needs the parameter {name}.")
+                raise DCMError(
+                    self._at(self.dose_rows[asking][0], f"RATE is {code}, so the model needs the parameter {name}.")
+                )
         if not structure.linear and (added := dose["SS"] == 2).any():
             reason = f"SS is 2, which adds steady states. That holds for linear models only, not for {structure.name}."
-            self._refuse(self.dose_rows[added][0], reason)
+            raise DCMError(self._at(self.dose_rows[added][0], reason))
 
     @property
     def _constant(self) -> np.ndarray:
@@ -164,7 +165,7 @@ class Schedule:
         reach = np.nan_to_num((dosing.lag + dosing.duration)[:, steady].detach().numpy()).max(0) / interval[steady]
         if (endless := reach > MAX_OVERLAP).any():
             reason = f"lag and duration of this steady-state dose span over {MAX_OVERLAP} intervals. Check II."
-            self._refuse(self.dose_rows[steady][endless][0], reason, SolverError)
+            raise SolverError(self._at(self.dose_rows[steady][endless][0], reason))
         earlier = np.zeros(len(interval), int)
         earlier[steady] = np.floor(reach + 1e-9) * ~self._constant[steady]
         if self._tables and (self._tables[0] >= earlier).all():

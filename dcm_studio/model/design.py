@@ -56,7 +56,7 @@ class Design:
             ids = np.array(data.ids)[np.unique(self.subjects[table[name].isna()])]
             raise DCMError(
                 f"{name} has no value for ID {', '.join(ids[:10])}{' and others' * (len(ids) > 10)}. "
-                f"Add the values, leave {name} out, or ask for it to be filled in when the data are read (--fill {name})."
+                f"Add the values, leave {name} out, or have it filled in when the data are read (--fill {name})."
             )
         self.seen = seen or Covariates.learn(table, self.subjects, data.weight)
         self.table = self.seen.conform(table)

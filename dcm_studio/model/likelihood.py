@@ -48,6 +48,8 @@ class Likelihood:
             clipped = ((y == 0) & dosed).any() and not (y < 0).any()
             zeros, at = (y == 0) & (censored == 0) & clipped, stated.min() if len(stated) else 0.0
         self.zeros, self.zero_limit = int(zeros.sum()), float(at)
+        # Data that drop from their smallest level to zero are no more precise than that gap.
+        self.resolution = smallest / 2 if self.zeros and not at else 0.0
         self.y = np.where(zeros, at, y)
         self.censored = np.flatnonzero(zeros | (censored != 0))
         above = censored == -1

@@ -1,0 +1,117 @@
+"""Our fits and simulation beside nlmixr2's and rxode2's, on one thread each and in processor seconds.
+
+    python tests/benchmarks/bench_peers.py [--rscript "micromamba run -p DIR Rscript"] [FILE:STRUCTURE:COVARIATES ...]
+
+nlmixr2 fits the allometric model with our random effects and error, from our suggested ζ0. Ours is the default fit,
+with every covariate and the search for ζ0. With no files, the real samples are used.
+"""
+
+import argparse
+import shlex
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import dcm_studio as dcm
+from dcm_studio.data import SAMPLES
+from dcm_studio.fitting import suggest_zeta0
+from dcm_studio.model.terms import EXPONENTS
+
+
+def seconds(work, repeats=3):
+    """The first call, which compiles or loads the solver, is left out."""
+    work()
+    taken = []
+    for _ in range(repeats):
+        start = time.process_time()
+        work()
+        taken.append(time.process_time() - start)
+    return float(np.median(taken))
+
+
+def peer(rscript, *arguments):
+    command = [*shlex.split(rscript), Path(__file__).with_name("peers.R"), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "RESULT" not in done.stdout:
+        print(f"  {arguments[0]} failed: {done.stderr.strip()[-300:]}")
+        return [np.nan, np.nan]
+    return [float(number) for number in done.stdout.split("RESULT")[-1].split()]
+
+
+def nlmixr2_model(fit, data):
+    structure, weight = fit.structure, fit.seen.weight
+    level = data.observations.DV.median()
+    start = [f"t{name} <- {np.log(value):.4f}" for name, value in suggest_zeta0(fit.model, data).items()]
+    start += [f"e{name} ~ 0.1" for name in fit.random] + [f"added <- {level / 20:.4g}", "relative <- 0.15"]
+    short = {"Q3": "Q2", "ALAG1": "lagged"}
+    lines = []
+    for name in structure.parameters:
+        size = f" * ({weight} / {fit.reference[weight]})^{EXPONENTS[name]}" if weight and name in EXPONENTS else ""
+        lines.append(f"{short.get(name, name)} <- exp(t{name}{f' + e{name}' * (name in fit.random)}){size}")
+    if not structure.linear:
+        lines += ["C <- central / V1", *(f"d/dt({state}) <- {change}" for state, change in structure.equations())]
+    lines += ["alag(depot) <- lagged"] * structure.has("lag")
+    lines += [
+        f"cp <- {'linCmt()' if structure.linear else 'C'} * {data.units.scale}",
+        "cp ~ add(added) + prop(relative)",
+    ]
+    return "function() {{\nini({{\n{}\n}})\nmodel({{\n{}\n}})\n}}".format("\n".join(start), "\n".join(lines))
+
+
+def fits(studies, rscript, folder):
+    for name, (data, model) in studies.items():
+        fit = dcm.fit(model, data, progress=False)
+        ours = seconds(lambda: dcm.fit(model, data, progress=False), 3 if model.structure.linear else 1)  # noqa: B023
+        rows = data.rows[["ID", "TIME", "EVID", "AMT", "RATE", "II", "ADDL", "SS", "DV"]]
+        rows.join(data.covariates[[data.weight] if data.weight else []]).to_csv(folder / "data.csv", index=False)
+        (folder / "model.R").write_text(nlmixr2_model(fit, data))
+        focei, saem = (
+            peer(rscript, method, folder / "model.R", folder / "data.csv")[0] for method in ("focei", "saem")
+        )
+        ratio = np.nanmin([focei, saem]) / ours
+        print(f"{name}: {ratio:.0f}x; {ours:.2f} s against FOCEi {focei:.1f} s and SAEM {saem:.1f} s", flush=True)
+
+
+def simulation(rscript, folder, patients=10_000):
+    typical = {"CL": 3, "V1": 20, "Q": 8, "V2": 30}
+    eta = np.random.default_rng(0).normal(0, 0.3, (patients, 1, 4))
+    pd.DataFrame(np.exp(eta[:, 0]) * list(typical.values()), columns=list(typical)).to_csv(
+        folder / "p.csv", index=False
+    )
+    model = dcm.published("2cmt", typical, omega=dict.fromkeys(typical, 0.3), error={"proportional": 0.1})
+
+    def simulate():
+        patient = dcm.patient({}, dcm.bolus(100, every=12, count=28), times=np.linspace(0.5, 350, 200))
+        return model.bind(patient).concentrations(eta)
+
+    ours, (theirs, mean) = seconds(simulate), peer(rscript, "simulate", folder / "p.csv")
+    print(
+        f"{patients:,} patients x 28 doses x 200 times: {theirs / ours:.1f}x; {ours:.2f} s against rxode2 {theirs:.2f} s; "
+        f"the mean levels differ by {abs(simulate().mean() / mean - 1):.0e}"
+    )
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", metavar="FILE:STRUCTURE:COVARIATES")
+    parser.add_argument("--rscript", default="Rscript")
+    given = parser.parse_args(argv)
+    torch.set_num_threads(1)
+    studies = {}
+    for path, structure, covariates in (study.rsplit(":", 2) for study in given.studies):
+        studies[Path(path).stem] = dcm.read(path), dcm.DCM(structure, filter(None, covariates.split(",")))
+    for name, sample in {} if studies else SAMPLES.items():
+        if not sample.simulated:
+            studies[name] = dcm.sample(name), dcm.DCM(sample.structure, sample.covariates)
+    with tempfile.TemporaryDirectory() as folder:
+        simulation(given.rscript, Path(folder))
+        fits(studies, given.rscript, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import dcm_studio as dcm
+
+
+def parent_and_metabolite(a, p):
+    return {"parent": -p.KF * a.parent, "metabolite": p.KF * a.parent - p.KE * a.metabolite}
+
+
+MODEL = dcm.ODEModel(
+    "metabolite",
+    ("parent", "metabolite"),
+    {"KF": 0.8, "KE": 0.1, "V": 10},
+    parent_and_metabolite,
+    lambda a, p: a.metabolite / p.V,
+)
+
+
+def bateman(t, kf, ke, v):
+    return 100 / v * kf / (kf - ke) * (np.exp(-ke * t) - np.exp(-kf * t))
+
+
+def test_simulates_like_a_built_in_model_with_modifiers_and_steady_state():
+    data = dcm.patient({}, dcm.bolus(100, every=12, steady_state=True), times=[3])
+    expected = 0.5 * sum(bateman(3 + 12 * n, 0.8, 0.1, 10) for n in range(40))
+    assert dcm.simulate(data, MODEL, {"F1": 0.5}).PRED[0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_starts_from_its_own_initial_amounts():
+    turnover = dcm.ODEModel(
+        "turnover", ["pool"], {"KIN": 4, "KOUT": 0.5}, lambda a, p: {"pool": p.KIN - p.KOUT * a.pool}, lambda a, p: a.pool,
+        initial=lambda p: {"pool": p.KIN / p.KOUT},
+    )  # fmt: skip
+    predicted = dcm.simulate(dcm.patient({}, dcm.bolus(10, 1), times=[0, 3]), turnover, {}).PRED
+    np.testing.assert_allclose(predicted, [8, 8 + 10 * np.exp(-1)], 1e-5)
+
+
+def test_trains_and_is_saved_by_name(tmp_path):
+    rng, times, rows = np.random.default_rng(0), np.array([0.5, 2, 8, 20]), []
+    for subject in range(16):
+        levels = bateman(times, 1.2, 0.07 * rng.lognormal(0, 0.1), 14) * rng.lognormal(0, 0.05, 4)
+        rows += [(subject, 0, 100, None), *((subject, t, 0, y) for t, y in zip(times, levels, strict=True))]
+    data = dcm.read(pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV"]))
+    fit = dcm.fit(dcm.DCM(MODEL, random=["KE"], error="proportional"), data, progress=False)
+    np.testing.assert_allclose(fit.summary().estimate, [1.2, 0.07, 14], 0.1)
+    fit.save(path := tmp_path / "own.dcm")
+    with pytest.raises(dcm.DCMError, match="your own model named metabolite"):
+        dcm.load(path)
+    pd.testing.assert_frame_equal(dcm.load(path, models=[MODEL]).predict(data), fit.predict(data))
+
+
+@pytest.mark.parametrize(
+    ("rhs", "message"), [(lambda a, p: {"x": -p.TYPO * a.x}, "TYPO"), (lambda a, p: {}, "no rate of change for x")]
+)
+def test_mistakes_show_when_the_model_is_made(rhs, message):
+    with pytest.raises(dcm.DCMError, match=message):
+        dcm.ODEModel("broken", ["x"], {"K": 1}, rhs, lambda a, p: a.x)
+
+
+def test_a_model_that_blows_up_says_so():
+    runaway = dcm.ODEModel("runaway", ["x"], {"K": 1}, lambda a, p: {"x": p.K * a.x**2}, lambda a, p: a.x)
+    with pytest.raises(dcm.DCMError, match="blow up"):
+        dcm.simulate(dcm.patient({}, dcm.bolus(10), times=[3]), runaway, {})
