@@ -24,7 +24,9 @@ class Finding(BaseModel):
 
     @property
     def message(self) -> str:
-        return f"{self.detail}. {self.rule}" if self.detail else self.rule
+        if not self.detail:
+            return self.rule
+        return f"{self.detail}. {self.rule}" if self.level == "problem" else f"{self.rule} {self.detail}."
 
     def where(self, word: str = "line") -> str:
         if not self.lines:

@@ -1,5 +1,6 @@
 """A column of text, parsed once for each distinct cell."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,18 @@ NO_NUMBER = (*EMPTY, "-", "--", "–", "—", "?", "none", "missing")
 YES_NO = {**dict.fromkeys(["y", "yes", "true", "t"], 1.0), **dict.fromkeys(["n", "no", "false", "f"], 0.0)}
 
 _EXPONENT = r"(?:[eE][+-]?[0-9]{1,3})?"
-_GROUPING = " '’\u00a0\u202f\u2009"
+_GROUPING = " '’"
+_LOOKALIKES = {
+    **{code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)},  # full-width forms
+    **dict.fromkeys([0xA0, 0x2009, 0x202F, 0x3000], ord(" ")),
+    **dict.fromkeys([0x200B, 0xFEFF]),
+    0x2212: ord("-"),
+}
+
+
+def plain_text(text: str) -> str:
+    """Return text in which what looks alike is alike: spaces, digits, signs and accents."""
+    return unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +38,13 @@ class Column:
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> "Column":
-        codes, labels = pd.factorize(cells.str.strip())
-        return cls(name, codes, pd.Series(labels, dtype="str"))
+        codes, distinct = pd.factorize(cells)
+        typed = pd.Series(distinct, dtype="str")
+        labels = typed.str.strip()
+        if (foreign := ~labels.str.isascii()).any():
+            labels[foreign] = labels[foreign].map(plain_text)
+        column = cls(name, codes, labels)
+        return column if labels.equals(typed) else column.merged(labels)
 
     def relabelled(self, labels: pd.Series) -> "Column":
         return Column(self.name, self.codes, labels)
@@ -77,7 +94,7 @@ class Column:
         plain = labels.str.fullmatch(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})").to_numpy()
         point, comma = np.full((2, len(labels)), np.nan)
         point[plain] = _floats(labels[plain])
-        rest = labels[~plain].str.replace("−", "-")
+        rest = labels[~plain]
         point[~plain], comma[~plain] = _read(rest, ".", ","), _read(rest, ",", ".")
         return {".": point, ",": comma}
 

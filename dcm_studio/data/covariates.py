@@ -55,13 +55,13 @@ def read_covariates(
                 if offered
                 else column.numbers(reading.decimal or min(column.marks, default="."))
             )
+        offered = offered and bool(np.isfinite(values).any())
         values = values[source]
-        offered = offered and np.isfinite(values).any()
         if (empty := np.isnan(values)).any():
             values = np.r_[values, np.nan][nearest(~empty, subjects)]
             if offered:
                 rule = "Empty covariate cells took the subject's nearest earlier value, or else the first later one."
-                reading.notice(source[empty & np.isfinite(values)], rule, detail=name)
+                reading.notice(source[empty & np.isfinite(values)], rule, detail=f"Column {name}")
                 _fill(reading, name, values, source, subjects, ids, header in fill, labels is not None)
         table[name] = (
             values if labels is None else pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), labels)
@@ -71,7 +71,7 @@ def read_covariates(
         reading.notice(
             None,
             "Identifiers, free text, empty columns and outputs of other fits are not offered as covariates.",
-            detail=listed(withheld, 20),
+            detail=f"Not offered: {listed(withheld, 20)}",
         )
     return pd.DataFrame(table, index=pd.RangeIndex(len(source))), names, tuple(withheld)
 
@@ -87,7 +87,9 @@ def _resolve(reading: Reading, given: Collection[str], names: dict[str, str], op
     found = {name: find_column(name, names) for name in given}
     if unknown := [name for name, header in found.items() if header is None]:
         rule = f"Choose from {listed(list(names.values()), 40)}." if names else "The table has no covariate."
-        reading.problem(None, rule, detail=f"--{option} names no covariate: {listed(unknown)}", ask=option)
+        reading.problem(
+            None, rule, detail=f"There is no covariate {listed(unknown)} for the option {option}", ask=option
+        )
     return {header for header in found.values() if header}
 
 
@@ -103,7 +105,7 @@ def _is_numeric(column: Column, is_weight: bool) -> bool:
 
 def _numbers(reading: Reading, column: Column) -> np.ndarray:
     values = reading.parse(column)
-    rule = "Text in a numeric covariate was read as missing. Mend it, or make the column --categorical."
+    rule = "Text in a numeric covariate was read as missing. Mend it, or mark the column as categorical (--categorical NAME)."
     reading.notice(np.isnan(values) & ~column.missing, rule, column)
     codes = np.isin(values, (-99, -999, -9999))
     codes &= not (values[~codes] < 0).any()
@@ -118,10 +120,12 @@ def _categories(reading: Reading, column: Column, offered: bool) -> tuple[np.nda
     labels = column.labels.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     counts = np.bincount(column.codes, minlength=len(labels))
     commonest = labels.iloc[np.argsort(-counts, kind="stable")]
-    spelled = commonest.groupby(commonest.str.lower()).transform("first").sort_index()
+    spelled = commonest.groupby(commonest.str.lower().str.rstrip(".")).transform("first").sort_index()
     if offered:
         respelled = ((spelled != labels) & ~column.lower.isin(EMPTY)).to_numpy()[column.codes]
-        reading.notice(respelled, "Labels that differ only in letter case were read as one.", column)
+        reading.notice(
+            respelled, "Labels that differ only in letter case or a final full stop were read as one.", column
+        )
     codes, categories = pd.factorize(spelled.mask(column.lower.isin(EMPTY)), sort=True)
     return np.where(codes < 0, np.nan, codes)[column.codes], categories
 
@@ -142,7 +146,7 @@ def _fill(
     if asked:
         others = pd.Series(values[first & ~lacking])
         values[lacking] = others.mode()[0] if categorical else others.median()
-        rule = f"They were given the {'commonest label' if categorical else 'median'} of the other subjects, as asked."
+        rule = f"Subjects who lack a covariate were given the {'commonest label' if categorical else 'median'} of the others, as asked."
     else:
-        rule = "A model cannot use this covariate until they have a value: add it, filter them out, or use --fill."
+        rule = "A model cannot use a covariate that some subjects lack: add it, filter them out, or have it filled in (--fill NAME)."
     reading.notice(source[first & lacking], rule, detail=said)

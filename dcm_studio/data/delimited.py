@@ -1,7 +1,6 @@
 """Comma-, semicolon-, tab- and space-separated text as cells."""
 
 import csv
-import io
 import re
 from itertools import islice
 from typing import Any
@@ -11,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
 from dcm_studio.data.audit import DataError
 from dcm_studio.data.header import LINES_SEARCHED, find_header
 from dcm_studio.data.limits import MAX_COLUMNS, check_shape
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_QUOTED = '"(?:[^"]|"")*"'
 _COMMENT = re.compile(r"^[ \t]*#(?!N/A).*", re.MULTILINE)
 
 
@@ -46,12 +47,12 @@ def read_delimited(content: bytes, sheet: str | None = None) -> tuple[list[str],
 
 
 def _decode(content: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1
-    ).best()
-    if match is None or "\0" in (text := str(match).rstrip("\0\x1a")):
+    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1).best()
+    text = str(match or "").replace("\0", "").rstrip("\x1a")
+    if match is None or re.search(r"[\x01-\x08]", text[:10_000]):
         raise DataError("This is no table that can be read. Save it as CSV (UTF-8), xlsx or SAS xpt.")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -63,43 +64,57 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _rows(text: str, separator: str, named: int, first_line: int) -> tuple[pd.DataFrame, tuple[int, ...]]:
+    """Return the cells of each row, and the lines with too few. Arrow's parser is given rows of equal length."""
     if "#" in text:  # a comment becomes one cell, whatever separators and quotes it holds
         text = _COMMENT.sub(lambda comment: '"' + comment[0].strip().replace('"', '""') + '"', text)
-    lines = pc.split_pattern(pa.array([text.rstrip("\n")], pa.large_string()), "\n").values
-    widths = _widths(lines, separator)
+    lines = pc.split_pattern(pa.array([text.rstrip("\n")]), "\n").values
+    numbers = first_line + np.arange(len(lines))
+    if separator == " ":
+        lines, separator = (
+            pc.replace_substring_regex(pc.utf8_trim_whitespace(lines), rf"({_QUOTED})?[ \t]+|({_QUOTED})$", "\\1\\2\t"),
+            "\t",
+        )
+        lines = pc.utf8_rtrim(lines, separator)
+    bare = lines
+    if '"' in text:
+        lines = pc.replace_substring_regex(lines, f'(^|[{separator}]) +"([^{separator}])', r'\1"\2')
+        lines, numbers = _join_broken_cells(lines, numbers, separator, named)
+        bare = pc.replace_substring_regex(lines, f"(^|[{separator}]){_QUOTED}", r"\1q")
+    widths = pc.count_substring(bare, separator).to_numpy() + 1
     if widths.max() > MAX_COLUMNS:  # spreadsheets can end each row in thousands of empty cells
-        lines = pc.utf8_rtrim(lines, separator + " ")
-        widths, text = _widths(lines, separator), "\n".join(lines.to_pylist())
+        lines, bare = pc.utf8_rtrim(lines, separator), pc.utf8_rtrim(bare, separator)
+        short, widths = widths < named, pc.count_substring(bare, separator).to_numpy() + 1
+    else:
+        short = widths < named
     width = max(int(widths.max()), named)
     check_shape(len(lines), width)
+    padded = pc.binary_join_element_wise(lines, pc.binary_repeat(separator, width - widths), "\n", "")
+    names = [str(position) for position in range(width)]
     try:
-        body = pd.read_csv(
-            io.StringIO(separator.join(map(str, range(width))) + "\n" + (separator * (width - 1) + "\n") + text),
-            sep=r"\s+" if separator == " " else separator,
-            dtype="str",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).iloc[1:]  # the empty row keeps pandas from taking a long first row's cells for an index
-    except pd.errors.ParserError:
-        odd = np.flatnonzero(pc.count_substring(lines, '"').to_numpy() % 2)
-        where = f"line {first_line + odd[0]}: " if len(odd) else ""
-        raise DataError(f'{where}A quotation mark (") is out of place or never closed. Remove it.') from None
-    spans = np.ones(len(body), dtype=int)
-    if '"' in text and len(body) < len(lines):
-        spans += sum(cells.str.count("\n").to_numpy() for _, cells in body.items())
-    offsets = np.cumsum(spans) - spans
-    body = body.set_axis(range(width), axis=1).set_axis(first_line + offsets)
-    cut = (widths[np.minimum(offsets, len(widths) - 1)] < named) & (spans == 1)
-    return body, tuple(body.index[cut].tolist())
+        cells = arrow_csv.read_csv(
+            pa.BufferReader(padded.buffers()[2][: pc.sum(pc.binary_length(padded)).as_py()]),
+            arrow_csv.ReadOptions(column_names=names, block_size=2**24, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        raise DataError("The rows cannot be cut into cells. Look for a quotation mark that is out of place.") from None
+    return cells.to_pandas().set_axis(range(width), axis=1).set_axis(numbers), tuple(numbers[short].tolist())
 
 
-def _widths(lines: pa.Array, separator: str) -> np.ndarray:
-    unquoted = (
-        pc.replace_substring_regex(lines, r'(^|[,;\t| ])"([^"]|"")*"', r"\1q")
-        if pc.any(pc.match_substring(lines, '"')).as_py()
-        else lines
-    )
-    if separator == " ":
-        return pc.count_substring_regex(unquoted, r"[^ \t]+").to_numpy()
-    return pc.count_substring(unquoted, separator).to_numpy() + 1
+def _join_broken_cells(lines: pa.Array, numbers: np.ndarray, separator: str, named: int) -> tuple[pa.Array, np.ndarray]:
+    """Put each row on one line, where a quoted cell holds line breaks."""
+    unclosed = f'(?:(?:{_QUOTED}(?:[^"{separator}][^{separator}]*)?|[^"{separator}][^{separator}]*)?[{separator}])*"(?:[^"]|"")*'
+    opened = np.flatnonzero(pc.match_substring_regex(lines, f"^{unclosed}$").to_numpy(zero_copy_only=False))
+    if not len(opened):
+        return lines, numbers
+    rows, keep = lines.to_pylist(), np.ones(len(lines), dtype=bool)
+    for start in opened:
+        end = start + 1
+        while keep[start] and re.fullmatch(unclosed, rows[start]):
+            # A stray quotation mark must not swallow the rows under it.
+            if end == min(len(rows), start + 200) or rows[end].split('"')[0].count(separator) >= max(named - 1, 2):
+                raise DataError(f'line {numbers[start]}: A quotation mark (") is never closed. Remove it.')
+            rows[start], keep[end] = f"{rows[start]} {rows[end]}", False
+            end += 1
+    return pa.array(rows).filter(keep), numbers[keep]

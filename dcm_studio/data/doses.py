@@ -21,7 +21,7 @@ _ROUNDING = 0.02  # RATE 300 and DUR 0.33 do agree on 100 mg
 
 
 def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: Units, repeated: str | None) -> Columns:
-    """Return EVID and the dose columns of each row."""
+    """Return EVID of each row, and the dose columns, which count on dose rows only."""
     evid = reading.number("EVID", _EVENT_WORDS)
     amount = np.nan_to_num(reading.number("AMT"))
     rate = np.nan_to_num(reading.number("RATE"))
@@ -51,6 +51,9 @@ def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: 
     reading.notice(both & (rate == -2), "RATE is -2 and a duration is given, so that duration was used.")
     rate[both & (rate == -2)] = 0
     length[rate != 0] = 0
+    if (dose & (length + np.abs(rate) > 0)).any():
+        blank = dose & reading["RATE"].missing & reading["DUR"].missing & (rate == 0)
+        reading.notice(blank, "Doses with neither rate nor duration were read as given at once.")
 
     reading.problem(dose & ~np.isin(steady, (0, 1, 2)), "SS is 0, 1 or 2.", "SS")
     reading.problem(
@@ -81,7 +84,7 @@ def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: 
         "ADDL": repeats,
         "SS": steady.clip(0, 2),
     }
-    return {"EVID": evid, **{name: np.where(dose, column, 0) for name, column in values.items()}}
+    return {"EVID": evid, **values}
 
 
 def _events(
@@ -133,7 +136,7 @@ def _settle_repeated_dose(
     everywhere = (amount > 0).all() and (amounts.nunique() == 1).all() and amounts.size().max() > 1
     if repeated == "once":
         if not everywhere:
-            rule = "--doses once is for tables that repeat each subject's one dose on all of their rows. This one does not."
+            rule = "A dose given once is for tables that repeat each subject's one dose on all of their rows. This one does not."
             reading.problem(None, rule, ask="doses")
         first = ~pd.Series(subjects).duplicated().to_numpy()
         evid[~first] = SAMPLE
@@ -144,7 +147,7 @@ def _settle_repeated_dose(
         and key(split_header(reading["AMT"].name)[0]) == "DOSE"
         and (~reading["DV"].missing).mean() > 0.5
     ):
-        rule = "Every row holds the subject's dose. Use --doses once for one dose at time 0, or --doses each for one on every row."
+        rule = "Every row holds the subject's dose. Say whether it was given once, at time 0, or on each row (--doses once or each)."
         reading.problem(np.zeros(1, dtype=int), rule, "AMT", ask="doses")
 
 

@@ -12,11 +12,12 @@ from dcm_studio.data.roles import ROLES, find_column, key, role_of, split_header
 from dcm_studio.data.rows import nearest, starts
 from dcm_studio.data.units import is_unit, spell
 
+_TOTAL = "(grand |sub)?(totals?|sum|mean|average|median|count):?"
 _NEEDED = {
-    "ID": "No column names the subjects. Say which does with --column ID=NAME, or --column ID= if all rows are one's.",
-    "TIME": "No column holds the time. Say which does with --column TIME=NAME.",
-    "AMT": "No column holds doses (AMT or DOSE). Add a row for each dose, or name the column with --column AMT=NAME.",
-    "DV": "No column holds levels (DV or CONC). Say which does with --column DV=NAME, or --column DV= if there is none.",
+    "ID": "No column names the subjects. Choose the one that does, or none if all rows are one subject's (--column ID=NAME).",
+    "TIME": "No column holds the time. Choose the one that does (--column TIME=NAME).",
+    "AMT": "No column holds the doses. Add a row for each dose, or choose the column of amounts (--column AMT=NAME).",
+    "DV": "No column holds the levels. Choose the one that does, or none if there are no levels (--column DV=NAME).",
 }
 
 
@@ -25,7 +26,11 @@ def drop_non_data(reading: Reading) -> None:
     table = reading.table
     reading.notice_lines(table.titles, "Text above the header was left out.")
     if len(table.sheets) > 1:
-        reading.notice(None, "The workbook has several sheets; --sheet picks another.", detail=f"Read {table.sheet}")
+        reading.notice(
+            None,
+            "The workbook has several sheets, and another can be chosen (--sheet NAME).",
+            detail=f"{table.sheet} was read",
+        )
     if not reading.columns:
         return
     name, first = next(iter(reading.columns.items()))
@@ -74,9 +79,9 @@ def assign_roles(reading: Reading, given: Mapping[str, str], needed: tuple[str, 
             reading.problem(
                 None, _NEEDED[role], detail=f"The columns are {listed(list(reading.columns), 20)}", ask="columns"
             )
-    renamed = [f"{name} as {role}" for role, name in reading.roles.items() if key(split_header(name)[0]) != role]
+    renamed = [f"{name} is {role}" for role, name in reading.roles.items() if key(split_header(name)[0]) != role]
     if renamed:
-        reading.notice(None, "Columns were given roles of another name.", detail="Read " + ", ".join(renamed))
+        reading.notice(None, "Some columns play a role of another name.", detail=", ".join(renamed))
 
 
 def _plausible(reading: Reading, role: str, name: str) -> bool:
@@ -98,10 +103,10 @@ def _choose(reading: Reading, role: str, ranks: dict[str, int]) -> None:
     reading.roles[role] = best
     rivals = [name for name in others if ranks[name] == ranks[best] and not _agree(reading, role, best, name)]
     if rivals and role != "WT":
-        rule = f"They disagree: choose one with --column {role}=NAME."
+        rule = f"They disagree: choose one (--column {role}=NAME)."
         reading.problem(None, rule, detail=f"{' and '.join([best, *rivals])} could each be {role}", ask="columns")
     elif others:
-        rule = f"Several columns could be {role}; --column {role}=NAME picks another."
+        rule = f"Several columns could be {role}, and another can be chosen (--column {role}=NAME)."
         reading.notice(None, rule, detail=f"{best} was taken over {listed(others)}")
 
 
@@ -121,7 +126,7 @@ def drop_notes(reading: Reading) -> None:
     )
     first, *others = reading.columns.values()
     alone = np.all([column.missing for column in others], axis=0) & first.matches(r"(?s).*[a-z].*[ :].*")
-    totals = no_time & first.matches(r"(grand |sub)?(totals?|sum|mean|average|median|count)\b.*")
+    totals = first.matches(_TOTAL) | reading["ID"].matches(_TOTAL)
     reading.leave_out(
         (no_time & no_event) | alone | totals, "Notes, totals and rows with no time or event were left out."
     )
@@ -159,5 +164,5 @@ def identify(reading: Reading) -> tuple[np.ndarray, list[str]]:
     reading.columns[column.name] = Column(column.name, subjects, ids)
     alike = ids.str.lower().str.lstrip("0").duplicated(keep=False).to_numpy()
     rule = "IDs that differ only in letter case or leading zeros were kept apart. Spell them alike if they are one."
-    reading.notice(alike[subjects] & starts(subjects), rule, detail=listed(ids[alike].tolist()))
+    reading.notice(alike[subjects] & starts(subjects), rule, detail=f"They are {listed(ids[alike].tolist())}")
     return subjects, ids.tolist()

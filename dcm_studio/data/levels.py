@@ -10,7 +10,7 @@ from dcm_studio.data.rows import DOSE, SAMPLE, Columns
 _BELOW = r"(blq|bloq|bql|blloq|blod|bld|bdl|nq|nd|n\.d\.|not detected|undetectable|(<|≤|below) ?(ll?oq|lod|lld|ql|blq))"
 _CENS_WORDS = {**YES_NO, "bloq": 1.0, "blq": 1.0, "left": 1.0, "aloq": -1.0, "right": -1.0}
 _BLQ_WORDS = {**YES_NO, "blq": 1.0, "bloq": 1.0, "bql": 1.0, "<": 1.0, "x": 1.0}
-_SIGN = r"^(<=?|>=?|≤|≥)\s*"
+_SIGN = "^[<>≤≥]=? *"
 
 
 def read_observations(reading: Reading, evid: np.ndarray, endpoint: str | None, lloq: float | None) -> Columns:
@@ -19,7 +19,7 @@ def read_observations(reading: Reading, evid: np.ndarray, endpoint: str | None, 
     mdv = reading.number("MDV", YES_NO)
     reading.problem(np.isfinite(mdv) & ~np.isin(mdv, (0, 1, 100, 101)), "MDV is 0 or 1.", "MDV")
     ignored = np.isin(mdv, (1, 101))
-    signed = column.lower.str.match(_SIGN).any()
+    signed = column.labels.str.startswith(tuple("<>≤≥")).any()
     value = reading.parse(column.relabelled(column.labels.str.replace(_SIGN, "", regex=True)) if signed else column)
     absent = np.isin(value, (-99, -999))
     reading.notice(absent, "A level of -99 or -999 was read as missing.")
@@ -65,7 +65,7 @@ def _of_endpoint(reading: Reading, samples: np.ndarray, measured: np.ndarray, en
     if role is None or not counts[role]:
         if endpoint is not None:
             reading.problem(
-                None, "The table has no DVID or CMT to tell endpoints apart. Leave --endpoint out.", ask="endpoint"
+                None, "The table has no DVID or CMT to tell endpoints apart. Choose no endpoint.", ask="endpoint"
             )
         return everything
     column, found = columns[role], counts[role]
@@ -78,9 +78,11 @@ def _of_endpoint(reading: Reading, samples: np.ndarray, measured: np.ndarray, en
         (label for label in found if label.lower() == wanted), None
     )
     if reading.endpoint is None:
-        said = f"{column.name} holds the endpoints {listed([f'{label} ({n:,} samples)' for label, n in found.items()], 20)}"
+        said = f"{column.name} holds the endpoints {listed([f'{label} (n = {n:,})' for label, n in found.items()], 20)}"
         said += "" if endpoint is None else f", and not {endpoint}"
-        reading.problem(None, "A model describes one: choose it with --endpoint VALUE.", detail=said, ask="endpoint")
+        reading.problem(
+            None, "A model describes one: choose the endpoint (--endpoint VALUE).", detail=said, ask="endpoint"
+        )
         return ~everything
     chosen = (column.labels == reading.endpoint).to_numpy()[column.codes] | (~stated[role] & (len(found) == 1))
     reading.notice(
@@ -115,7 +117,9 @@ def _censor(
     reading.problem(~np.isin(cens, (-1, 0, 1)), "CENS is 0, 1 (below DV) or -1 (above DV).", "CENS")
     flag = np.nan_to_num(reading.number("BLQ", _BLQ_WORDS, counted))
     reading.problem(
-        counted & ~np.isin(flag, (0, 1)), "A BLQ flag is 0 or 1. If these are limits, use --column LLOQ=NAME.", "BLQ"
+        counted & ~np.isin(flag, (0, 1)),
+        "A BLQ flag is 0 or 1. If these are limits, give the column the role LLOQ (--column LLOQ=NAME).",
+        "BLQ",
     )
     limit, floor = (
         reading.number("LIMIT", {"-inf": np.nan}, counted & (cens != 0) & ~reading["LIMIT"].among(("inf", "-inf"))),
@@ -142,7 +146,7 @@ def _censor(
         "Levels flagged BLQ state no limit, so each was censored at its DV.",
         "DV",
     )
-    rule = "A level below the limit of quantification needs that limit: write <0.5, add an LLOQ column, or use --lloq."
+    rule = "A level below the limit of quantification needs that limit: write <0.5, add an LLOQ column, or state it (--lloq LIMIT)."
     reading.problem(needs_floor & ~at_floor & ~(value > 0), rule, "DV", ask="lloq")
     unmarked = ~needs_floor & (cens == 0) & (sign == 0) & (value < floor)
     reading.notice(unmarked & (value == 0), "Levels of 0 were censored at the limit of quantification.")

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from dcm_studio.data.reading import Reading, listed
-from dcm_studio.data.rows import OTHER, RESET, SAMPLE, Columns, block, is_dose, nearest, starts, take
+from dcm_studio.data.rows import BLANK_ROW, OTHER, RESET, SAMPLE, Columns, block, is_dose, nearest, starts, take
 
+_OF_DOSES = ("AMT", "RATE", "DUR", "CMT", "II", "ADDL", "SS")
+_OF_SAMPLES = ("DV", "CENS", "LIMIT")
 _BACK_IN_TIME = (
     "A dose cannot go back in time. For a new period write EVID 4 or a new OCC, for another subject a new ID; "
     "else mend the time, or sort the rows by it."
@@ -37,32 +39,32 @@ def arrange(reading: Reading, rows: Columns, from_clock: bool) -> tuple[Columns,
     period = np.cumsum(opens)
 
     # Rows above a period's first dose are samples, which may be in any order.
-    dosed = _running_max(dose.astype(float), period) > 0
-    latest = _running_max(np.where(dosed, t, -np.inf), period)
-    behind = dose & (t < latest)
-    since_fault = _running_max(np.where(dosed, t, -np.inf), np.cumsum(opens | (dose & (t < np.roll(t, 1)))))
-    ahead = np.empty(len(time), dtype=int)
-    ahead[order] = order[nearest(t == latest, period)]
-    reading.problem(
-        order[behind & ((t < np.roll(t, 1)) | (t < since_fault))], _BACK_IN_TIME, "TIME",
-        detail=lambda row: f"{reading.table.word} {reading.lines[ahead[row]]} is later",
-    )  # fmt: skip
+    dosed = _since(dose, opens)
+    if (behind := dose & (t < _running_max(np.where(dosed, t, -np.inf), period))).any():
+        # The doses that follow a step back are in order among themselves, and need no message of their own.
+        steps_back = behind & (t < np.roll(t, 1))
+        latest = _running_max(np.where(dosed, t, -np.inf), np.cumsum(opens | steps_back))
+        reading.problem(
+            order[steps_back | (behind & (t < latest))], _BACK_IN_TIME, "TIME", detail="a row above it is later"
+        )
 
     late = ~dose & (t < _running_max(t, period))
     if from_clock:
         rule = "The clock goes back. If a new day began, add a DATE column or count the hours on (25:30)."
         reading.problem(order[late & (t < np.roll(t, 1))], rule, "TIME")
-    acting = dose | (event == SAMPLE)
-    late |= (event == SAMPLE) & ~dosed & (t > -_running_max(np.where(dose, -t, -np.inf)[::-1], period[::-1])[::-1])
-    out_of_order = (event == SAMPLE) & late & ((t < _running_max(np.where(acting, t, -np.inf), period)) | ~dosed)
+    if (waiting := ~dosed & (event == SAMPLE)).any():
+        late |= waiting & (t > pd.Series(np.where(dose, t, np.inf)).groupby(period).transform("min").to_numpy())
+    # Only a sample that is out of order with a dose or another sample casts doubt on the order of the file.
+    if (out_of_order := late & (event == SAMPLE)).any():
+        out_of_order &= waiting | (t < _running_max(np.where(dose | (event == SAMPLE), t, -np.inf), period))
     blocks = np.cumsum(starts(subjects))[order]
-    apart = (event == SAMPLE) & (blocks != blocks[first][np.cumsum(first) - 1])
+    apart = (event == SAMPLE) & (blocks != blocks[opens][period - 1])
     loose = np.isin(subject, subject[out_of_order | apart | regrouped])
     reading.notice(order[late | regrouped], "Rows out of time order were put in order.")
     reading.notice(order[apart], "Samples listed apart from their subject's first rows were joined to them.")
     restarted = np.isin(subject, subject[opens & ~first & ~new_occasion]) & ~np.isin(subject, subject[regrouped])
     rule = "This subject's clock restarts, so a sample listed apart has no clear period. Move it there, or add OCC."
-    reading.problem(order[apart & late & restarted], rule, "TIME")
+    reading.problem(order[apart & restarted & ~np.isin(blocks, blocks[dose])], rule, "TIME")
 
     # A row with a dose and a sample becomes two, the sample first.
     index = np.repeat(np.arange(len(order)), 1 + (dose & rows["SAMPLE"][order]))
@@ -79,7 +81,7 @@ def arrange(reading: Reading, rows: Columns, from_clock: bool) -> tuple[Columns,
     doubled = np.repeat(np.arange(len(index)), 1 + unreset)
     event = np.where(starts(doubled) & unreset[doubled], RESET, event[doubled])
     source = order[index[doubled]]
-    events = _events(take(rows, source), event, when[doubled], reading.lines[source])
+    events = _events(rows, source, event, when[doubled], reading.lines)
     _tell_ties(reading, events, source, period[index[doubled]], loose[index[doubled]])
     return events, source
 
@@ -88,8 +90,16 @@ def _running_max(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return pd.Series(values).groupby(groups, sort=False).cummax().to_numpy()
 
 
+def _since(happened: np.ndarray, opens: np.ndarray) -> np.ndarray:
+    """Mark the rows from the first that `happened` until the next that `opens` a group."""
+    position = np.arange(len(opens))
+    return happened[np.maximum.accumulate(np.where(happened | opens, position, 0))]
+
+
 def _occasions(reading: Reading, subjects: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Number each row's occasion. An empty cell continues the one above it."""
+    if "OCC" not in reading:
+        return np.zeros(len(subjects), dtype=int)
     column = reading["OCC"]
     numbers = column.numbers()
     codes = np.where(np.isnan(numbers), -1 - column.codes, pd.factorize(numbers)[0])
@@ -112,12 +122,12 @@ def _gather_occasions(
     return order[moved], (gathered & ~dose[order])[moved]
 
 
-def _events(rows: Columns, event: np.ndarray, time: np.ndarray, lines: np.ndarray) -> Columns:
-    dose, sample = is_dose(event), event == SAMPLE
-    given = {name: np.where(dose, rows[name], 0) for name in ("AMT", "RATE", "DUR", "CMT", "II", "ADDL", "SS")}
-    levels = {name: np.where(sample, rows[name], np.nan) for name in ("DV", "LIMIT")}
-    cens = rows["CENS"] * sample
-    return block(len(event), SUBJECT=rows["SUBJECT"], TIME=time, EVID=event, CENS=cens, LINE=lines, **given, **levels)
+def _events(rows: Columns, source: np.ndarray, event: np.ndarray, time: np.ndarray, lines: np.ndarray) -> Columns:
+    events = take({name: rows[name] for name in (*_OF_DOSES, *_OF_SAMPLES, "SUBJECT")}, source)
+    for names, unused in ((_OF_DOSES, ~is_dose(event)), (_OF_SAMPLES, event != SAMPLE)):
+        for name in names:
+            events[name][unused] = BLANK_ROW[name]
+    return block(len(event), TIME=time, EVID=event, LINE=lines[source], **events)
 
 
 def _tell_ties(reading: Reading, events: Columns, source: np.ndarray, period: np.ndarray, loose: np.ndarray) -> None:
@@ -163,13 +173,10 @@ def tell_gaps(reading: Reading, events: Columns, source: np.ndarray, ids: list[s
         if present.any():
             names = listed([ids[i] for i in np.flatnonzero(~present)])
             reading.notice(
-                source[starts(subject) & ~present[subject]], f"Subjects with no {what} were kept.", detail=f"ID {names}"
+                source[starts(subject) & ~present[subject]],
+                f"Subjects with no {what} were kept.",
+                detail=f"They are ID {names}",
             )
-    early = (
-        (_running_max(dose.astype(float), subject) == 0)
-        & has["dose"][subject]
-        & (events["DV"] > 0)
-        & (events["CENS"] < 1)
-    )
+    early = ~_since(dose, starts(subject)) & has["dose"][subject] & (events["DV"] > 0) & (events["CENS"] < 1)
     rule = "A level above zero comes before the subject's first dose. Only a model with a baseline can predict it."
     reading.notice(source[early], rule)

@@ -114,7 +114,9 @@ def _read(table: Table, options: ReadOptions, needed: tuple[str, ...]) -> Datase
     if changing := [name for name in data.varying if name not in withheld]:
         holds = "from its row on (locf)" if options.covariate_rule == "locf" else "up to its row (nocb)"
         reading.notice(
-            None, f"Where a covariate changes within a subject, each value holds {holds}.", detail=", ".join(changing)
+            None,
+            f"Where a covariate changes within a subject, each value holds {holds}.",
+            detail=f"Changing: {', '.join(changing)}",
         )
     return data.replace(audit=reading.audit(), options=options.as_given(), table=table)
 

@@ -1,6 +1,6 @@
 """One pass over a table: its rows that are still in play, their roles, and the findings so far."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ class Reading:
         """Return a role's column, which is empty if the table has none."""
         if role in self.roles:
             return self.columns[self.roles[role]]
-        return Column(role, np.zeros(len(self), dtype=int), pd.Series([""], dtype="str"))
+        return Column(role, np.broadcast_to(0, len(self)), pd.Series([""], dtype="str"))
 
     def unit(self, role: str) -> str:
         """Return the unit that the header, the row under it, or every cell gives."""
@@ -58,6 +58,8 @@ class Reading:
         self, role: str, words: Mapping[str, float] | None = None, where: np.ndarray | bool = True
     ) -> np.ndarray:
         """Return a role's numbers, NaN where empty. Other text is a problem in the rows that matter."""
+        if role not in self:
+            return np.full(len(self), np.nan)
         column = self[role]
         values = self.parse(column)
         if words and (text := np.isnan(values) & ~column.missing).any():
@@ -76,10 +78,16 @@ class Reading:
             return column.numbers()
         if len(marks) != 1:
             first = np.flatnonzero(column.ambiguous)[:1]
-            rule = "The mark may part decimals or thousands. Say which is the decimal mark: --decimal . or --decimal ,"
+            rule = "The mark may part decimals or thousands. Choose the decimal mark (--decimal . or --decimal ,)."
             self.problem(first, rule, column, ask="decimal")
             return column.numbers()
         mark = min(marks)
+        if column.marks and mark not in column.marks:
+            self.problem(
+                column.ambiguous,
+                "Other numbers in this column have the other decimal mark. Use one throughout.",
+                column,
+            )
         grouped = column.ambiguous & (pointed == (mark == ","))
         self.notice(grouped, "The mark in numbers like this was read as parting thousands.", column)
         return column.numbers(mark)
@@ -89,7 +97,7 @@ class Reading:
         rows: np.ndarray | None,
         rule: str,
         *quoted: str | Column,
-        detail: str | Callable[[int], str] = "",
+        detail: str = "",
         ask: str | None = None,
     ) -> None:
         """Record a problem on each of `rows`, quoting their cells, or with None one of the whole table."""
@@ -118,16 +126,18 @@ class Reading:
         rows: np.ndarray,
         rule: str,
         quoted: tuple[str | Column, ...],
-        detail: str | Callable[[int], str],
+        detail: str,
     ) -> None:
         subject, parts = None, []
         if len(rows):
             columns = [self[role] if isinstance(role, str) else role for role in quoted]
-            parts = [f"{self._title(column)} is {column.text(rows[0]) or 'empty'}" for column in columns]
+            parts = [
+                f"{self._title(column)} is {column.text(rows[0]).removesuffix('.') or 'empty'}" for column in columns
+            ]
             if "ID" in self and np.ptp(self["ID"].codes[rows]) == 0:
                 subject = self["ID"].text(rows[0]) or None
         said = " and ".join(parts) + (" in the first" if parts and len(rows) > 1 else "")
-        said = "; ".join(filter(None, [said, detail if isinstance(detail, str) else detail(rows[0])]))
+        said = "; ".join(filter(None, [said, detail]))
         lines = tuple(self.lines[rows].tolist())
         self._findings[
             Finding.model_validate({"level": level, "rule": rule, "detail": said, "lines": lines, "subject": subject})
@@ -135,7 +145,7 @@ class Reading:
 
     def _title(self, column: Column) -> str:
         role = next((role for role, name in self.roles.items() if name == column.name), column.name)
-        return column.name if column.name.upper().startswith(role.upper()) else f"{column.name} ({role})"
+        return column.name if column.name.upper().startswith(role.upper()) else f"{role} in column {column.name}"
 
     def audit(self) -> Audit:
         return Audit(

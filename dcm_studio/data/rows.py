@@ -19,7 +19,8 @@ Columns = dict[str, np.ndarray]
 
 def block(length: int, **values: Any) -> Columns:
     """Return the columns of `length` rows that are blank but for the given values."""
-    return {name: np.full(length, values.get(name, blank), dtype=type(blank)) for name, blank in BLANK_ROW.items()}
+    given = {name: np.asarray(values.get(name, blank), dtype=type(blank)) for name, blank in BLANK_ROW.items()}
+    return {name: column if column.ndim else np.full(length, column) for name, column in given.items()}
 
 
 def join(*blocks: Columns) -> Columns:

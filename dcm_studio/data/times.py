@@ -9,6 +9,7 @@ import pandas as pd
 from dcm_studio.data.cells import Column
 from dcm_studio.data.reading import Reading
 from dcm_studio.data.roles import key
+from dcm_studio.data.rows import nearest, starts
 from dcm_studio.data.units import HOURS
 
 DATE_ORDERS = ("dmy", "mdy", "ymd", "ydm")
@@ -35,7 +36,7 @@ def read_times(reading: Reading, subjects: np.ndarray, order: str | None, unit: 
     dates, clocks = _split(column)
     hours, dated = clock_hours(clocks), ~dates.missing
     if "DATE" in reading and not dated.any():
-        dates = _split(reading["DATE"], always=True)[0]
+        dates = _carried_down(reading, _split(reading["DATE"], always=True)[0], subjects)
         hours = np.where(text, hours, _hours_of_day(reading, numbers))
         reading.problem(dates.missing, "Every clock time needs its date.", "DATE")
         reading.problem(text & np.isnan(hours), _FORMS, "TIME")
@@ -69,6 +70,19 @@ def _split(column: Column, always: bool = False) -> tuple[Column, Column]:
     dated = labels.str.match(_DATE)
     dates = labels.str.replace(f"^({_DATE}).*", r"\1", regex=True).where(dated, labels if always else "")
     return column.merged(dates), column.merged(labels.str.replace(f"^{_DATE}[t:,_ ]*", "", regex=True))
+
+
+def _carried_down(reading: Reading, dates: Column, subjects: np.ndarray) -> Column:
+    """A chart may give each date once, beside that day's first row."""
+    written = ~dates.missing
+    if written.all() or pd.DataFrame({"subject": subjects, "date": dates.codes})[written].duplicated().any():
+        return dates
+    above = nearest(written, np.cumsum(starts(subjects)))
+    carried = ~written & (above >= 0) & (above < np.arange(len(above)))
+    hours = clock_hours(reading["TIME"])
+    carried &= hours >= np.roll(hours, 1)  # else a day may have passed
+    reading.notice(carried, "Each date is written once, so rows without one were given the date above them.")
+    return Column(dates.name, np.where(carried, dates.codes[above], dates.codes), dates.labels)
 
 
 def clock_hours(column: Column) -> np.ndarray:
@@ -145,7 +159,7 @@ def _days(reading: Reading, dates: Column, subjects: np.ndarray, order: str | No
     if rivals := [o for o in others if not np.array_equal(elapsed[o], elapsed[best], equal_nan=True)]:
         row = np.flatnonzero(np.abs(readings[best] - readings[rivals[0]]) > 0)[:1]
         rule = (
-            f"The dates can be read in more than one order. Choose with --dates {' or --dates '.join([best, *rivals])}."
+            f"The dates can be read in more than one order. Choose the order (--dates {' or '.join([best, *rivals])})."
         )
         reading.problem(row, rule, source, ask="dates")
         return np.full(len(subjects), np.nan)

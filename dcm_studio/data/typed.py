@@ -51,7 +51,7 @@ def read_workbook(content: bytes, sheet: str | None) -> tuple[list[str], pd.Data
     try:
         if content.startswith(b"PK"):
             _check_unpacked(content)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"There is no sheet {sheet}. Choose from {', '.join(book.sheet_names)}.")
         if sheet is None:

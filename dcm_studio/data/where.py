@@ -25,8 +25,8 @@ def apply_filter(reading: Reading, where: str) -> None:
     alternatives = [_split(r"\s+and\s+|&&?", part) for part in _split(r"\s+or\s+|\|\|?", where)]
     keep = np.any([np.all([_compare(reading, clause) for clause in both], axis=0) for both in alternatives], axis=0)
     if not keep.any():
-        reading.problem(None, "The row filter leaves no row. Widen it.", detail=where, ask="where")
-    reading.leave_out(~keep, "Rows that do not meet the row filter were left out.", detail=where)
+        reading.problem(None, "The row filter leaves no row. Widen it.", ask="where")
+    reading.leave_out(~keep, "Rows that do not meet the row filter were left out.", detail=f"The filter is {where}")
 
 
 def _split(separator: str, text: str) -> list[str]:
