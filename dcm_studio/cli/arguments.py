@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
 from dcm_studio import __version__
 
@@ -49,12 +50,54 @@ def parse(argv: Sequence[str]) -> Namespace:
     add = command("report", "write a standalone HTML report", fit=True).add_argument
     add("--out", required=True, metavar="REPORT.html")
 
-    if not argv or argv[0] not in (*commands.choices, "-h", "--help", "--version"):
+    add = command("export", "write tables, a script or rxode2 code", fit=True).add_argument
+    add("--out", required=True, metavar="FILE", help="its ending chooses: .xlsx, .csv, .py or .R")
+
+    add = command("diagnose", "print a diagnostic table, as CSV", fit=True).add_argument
+    add("--table", choices=["scores", "residuals", "vpc", "pcvpc", "effects", "shap"], default="scores")
+
+    for name, purpose in _BATCHES.items():
+        add = _modelling(command(name, purpose)).add_argument
+        add("--folds", type=int, default=5, metavar="N")
+        add("--jobs", type=int, default=-1, metavar="N", help="processes to use; all cores by default")
+
+    for name, purpose in _DOSING.items():
+        add = command(name, purpose, fit=True).add_argument
+        add("--id", metavar="ID", help="the patient, if DATA holds several")
+        add("--until", type=float, metavar="TIME")
+    add("--trough", type=_range, metavar="LOW:HIGH", help="either end of a range may be left out")
+    for target in ("--peak", "--auc", "--band"):
+        add(target, type=_range, metavar="LOW:HIGH")
+    add("--every", type=_numbers, required=True, metavar="8,12,24", help="the intervals allowed")
+    add("--duration", type=float, default=0, help="of each dose")
+    add("--cmt", type=int, default=1)
+    add("--vial", type=float, metavar="AMOUNT")
+    add("--max-dose", type=float, metavar="AMOUNT")
+    add("--probability", type=float, default=0.9)
+    add("--loading", action="store_true", help="let the first dose differ")
+
+    add = command("table1", "repeat the paper's simulation experiment", data=False).add_argument
+    add("--out", default="table1.html", metavar="PAGE.html", help="where Figures 1 and 2 go")
+    add("--presets", type=_names, default=["paper-standard", "paper"], metavar="paper,default")
+    add("--replicates", type=int, default=5, metavar="N")
+    add("--seed", type=int, default=0, metavar="N")
+
+    first = argv[0] if argv else "-"
+    if first not in ("-h", "--help", "--version") and (first.startswith("-") or Path(first).suffix):
         argv = ["serve", *argv]
     return parser.parse_args(argv)
 
 
 _STRUCTURES = "1cmt, 2cmt or 3cmt, then any of -oral -lag -zero -transit -mm"
+_BATCHES = {
+    "validate": "cross-validate a model beside two baselines",
+    "compare": "compare related structures by held-out likelihood",
+    "screen": "screen the covariates by held-out likelihood",
+}
+_DOSING = {
+    "forecast": "print one patient's curve, updated with their levels, as CSV",
+    "dose": "find the regimen that meets a target with the least drug",
+}
 
 
 def _reading(parser: ArgumentParser) -> None:
@@ -93,6 +136,15 @@ def _modelling(parser: ArgumentParser) -> ArgumentParser:
 
 def _names(text: str) -> list[str]:
     return [] if text.lower() == "none" else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _numbers(text: str) -> list[float]:
+    return list(map(float, _names(text)))
+
+
+def _range(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end else None for end in text.split(":"))
+    return low, high
 
 
 def _pair(text: str) -> tuple[str, str]:

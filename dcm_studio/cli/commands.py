@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dcm_studio as dcm
+from dcm_studio.errors import require_known
 
 _READING = ("endpoint", "covariate_rule", "dates", "categorical", "units", "where", "fill", "lloq", "decimal", "sheet")
 
@@ -59,6 +60,78 @@ def predict(given: Namespace) -> None:
 def report(given: Namespace) -> None:
     _check_output(given)
     dcm.write_report(dcm.load(given.fit), _read(given), given.out)
+
+
+def export(given: Namespace) -> None:
+    _check_output(given)
+    result, data, suffix = dcm.load(given.fit), _read(given), Path(given.out).suffix.lower()
+    require_known("file ending", [suffix], (".xlsx", ".csv", ".py", ".r"))
+    if suffix == ".r":
+        dcm.report.write_rxode2(result, given.out)
+    else:
+        (dcm.report.write_script if suffix == ".py" else dcm.report.write_tables)(result, data, given.out)
+
+
+def diagnose(given: Namespace) -> None:
+    result, data = dcm.load(given.fit), _read(given)
+    tables = {
+        "scores": lambda: dcm.evaluate(result, data).reset_index(),
+        "residuals": lambda: dcm.residuals(result, data),
+        "vpc": lambda: dcm.predictive_check(result, data),
+        "pcvpc": lambda: dcm.predictive_check(result, data, corrected=True),
+        "effects": lambda: dcm.covariate_effects(result),
+        "shap": lambda: dcm.shap_values(result, data),
+    }
+    _print_table(tables[given.table]())
+
+
+def validate(given: Namespace) -> None:
+    print(dcm.cross_validate(_model(given), _read(given), **_batch(given)))
+
+
+def compare(given: Namespace) -> None:
+    print(dcm.compare_structures(_model(given), _read(given), **_batch(given)))
+
+
+def screen(given: Namespace) -> None:
+    print(dcm.screen_covariates(_model(given), _read(given), given.covariates or None, **_batch(given)))
+
+
+def forecast(given: Namespace) -> None:
+    _print_table(_patient(given).simulate(until=given.until).curve)
+
+
+def dose(given: Namespace) -> None:
+    target = dcm.Target(
+        **{name: value for name in ("trough", "peak", "auc", "band") if (value := getattr(given, name))}
+    )
+    options = ("every", "duration", "cmt", "vial", "max_dose", "probability", "loading", "until")
+    print(dcm.find_dose(_patient(given), target, **{name: getattr(given, name) for name in options}))
+
+
+def table1(given: Namespace) -> None:
+    from dcm_studio.plots.paper import write_page
+
+    _check_output(given)
+    experiment = dcm.trials.table1(
+        given.presets, replicates=given.replicates, seed=given.seed, progress=sys.stderr.isatty()
+    )
+    print(experiment)
+    write_page(experiment, given.out)
+    print(f"Figures 1 and 2 are in {given.out}.", file=sys.stderr)
+
+
+def _batch(given: Namespace) -> dict[str, Any]:
+    return {"folds": given.folds, "seed": given.seed, "jobs": given.jobs, "progress": sys.stderr.isatty()}
+
+
+def _patient(given: Namespace) -> Any:
+    data = _read(given)
+    if given.id is None and len(data) > 1:
+        raise dcm.DCMError(f"{given.data} holds {len(data)} patients. Choose one with --id.")
+    patient = dcm.forecast(dcm.load(given.fit), data[given.id or data.ids[0]])
+    print(*patient.notes, *patient.warnings, sep="\n", file=sys.stderr)
+    return patient
 
 
 def _read_options(given: Namespace) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Each subject's random effects given the population, by batched Gauss-Newton steps."""
 
+from collections.abc import Callable
 from itertools import compress, product
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from dcm_studio.model import Design, ResidualError
 from dcm_studio.model.likelihood import Slopes
 
 STEP_LENGTHS = np.array([1.0, 0.4, 0.0])
-MAX_STEP, MAX_ROUNDS, TOLERANCE = 1.0, 80, 1e-7
+MAX_STEP, MAX_ROUNDS, MAX_RESCUES, TOLERANCE = 1.0, 80, 12, 1e-7
+Sensitivities = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Posterior(NamedTuple):
@@ -84,13 +86,20 @@ class Subjects:
         prior = 0.5 * (eta @ np.linalg.inv(self.omega) * eta).sum(-1)
         return self.likelihood.cost(levels, self.error).mean(-2) + prior
 
-    def linearise(self, typical: np.ndarray) -> Linearisation:
-        """Along the random effects alone."""
-        points = self.individual(typical, self.eta + self.offsets)
-        return self.quadratic(*self.design.sensitivities(points, self.placing[:, None]))
-
-    def quadratic(self, levels: np.ndarray, jacobian: np.ndarray) -> Linearisation:
-        """From levels [point, sample] and their slopes [point, sample, direction]."""
+    def linearise(self, typical: np.ndarray, sensitivities: Sensitivities | None = None) -> Linearisation:
+        """Along the random effects, or as `sensitivities` says, which works like that of the design."""
+        for attempt in range(MAX_RESCUES):
+            points = self.individual(typical, self.eta + self.offsets)
+            levels, jacobian = (
+                sensitivities(points) if sensitivities else self.design.sensitivities(points, self.placing[:, None])
+            )
+            lost = np.zeros((len(self.eta), 1), bool)
+            lost[self.design.schedule.sample_subject[~np.isfinite(levels).all(0)]] = True
+            if not lost.any():
+                break
+            # Dosing can outrun a saturable model at some points, which then have no steady state. Draw them in.
+            self.offsets = self.offsets * np.where(lost, 0.5, 1)
+            self.eta = self.eta + lost * np.isin(self.random, "VMAX") * 0.03 * attempt
         self.design.schedule.require_finite(levels)
         likelihood, precision, n = self.likelihood, np.linalg.inv(self.omega), len(self.omega)
         slopes, jacobian = likelihood.slopes(levels, self.error), np.nan_to_num(jacobian[:, likelihood.index])

@@ -108,8 +108,10 @@ class MarginalTrainer:
 
     def step(self) -> float:
         subjects, n = self.subjects, len(self.subjects.random)
-        line = subjects.quadratic(*self._sensitivities())
+        line = subjects.linearise(self.typical(), self._sensitivities)
         self._ofvs.append(ofv := float(subjects.ofv(line).sum()))
+        if not np.isfinite(ofv):
+            raise FloatingPointError("the likelihood is not a finite number")
         # How far each patient's random effects give way when the typical parameters move.
         yielding = line.covariance @ line.information[:, :n]
         information, score = self._on_weights(
@@ -145,15 +147,14 @@ class MarginalTrainer:
         self._gains.append(gain if settled else np.inf)
         return ofv / len(subjects.likelihood)
 
-    def _sensitivities(self) -> tuple[np.ndarray, np.ndarray]:
+    def _sensitivities(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Levels and slopes at each of the subjects' points."""
-        subjects, design, typical = self.subjects, self.design, self.typical()
-        points = subjects.individual(typical, subjects.eta + subjects.offsets)
+        design = self.design
         if len(points) == 1 or self._directions.shape[1] == 1:
             return design.sensitivities(points, self._directions)
         # Directions that change over time are many, so only their mean over time is followed from point to point.
-        levels, by_output = design.sensitivities(points, np.eye(typical.shape[1])[:, None])
-        _, central = design.sensitivities(subjects.individual(typical, subjects.eta), self._directions)
+        levels, by_output = design.sensitivities(points, np.eye(points.shape[-1])[:, None])
+        _, central = design.sensitivities(points.mean(0), self._directions)
         along = design.by_subject(self._directions)[:, design.schedule.sample_subject]
         return levels, central + np.einsum("kso,dso->ksd", by_output - by_output.mean(0), along)
 

@@ -38,7 +38,7 @@ def starting_population(design: Design, typical: np.ndarray, start: Fit | None) 
     random = random_effects(design)
     omega = np.eye(len(random)) * FIRST_OMEGA**2
     index, y = (tensor.numpy() for tensor in design.observed)
-    f = design.schedule.require_finite(design.levels(typical))[index]
+    f = np.nan_to_num(design.levels(typical))[index]
     miss = float(np.clip(np.median(np.abs(y - f) / np.maximum(f + np.abs(y), 1e-300)) * 2, 0.1, 0.5))
     kind = design.model.error or ("additive" if design.model.is_paper and not random else "combined")
     sizes = {"additive": miss * (np.std(y) or y[0]) if kind == "additive" else miss * np.quantile(y[y > 0], 0.1)}

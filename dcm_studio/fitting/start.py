@@ -78,6 +78,10 @@ class _Search:
         self.guess = np.log([guess.get(name, 1.0) for name in model.outputs])
         if isinstance(model.structure, Structure):
             self.guess = self._rescaled(self.guess[None])[0][0]
+        if "VMAX" in model.outputs and len(steady := design.data.doses.query("SS > 0")):
+            # Start where every steady state exists, in the smallest patient too.
+            fastest, i = (steady.AMT / steady.II).fillna(steady.RATE).max(), model.outputs.index("VMAX")
+            self.guess[i] = max(self.guess[i], np.log(1.5 * fastest) - self.offset[:, i].min())
         self.centre = np.log([zeta0.get(name, np.exp(g)) for name, g in zip(model.outputs, self.guess, strict=True)])
         # An oral curve is the same with absorption and elimination swapped; take absorption to be the faster.
         self.order = np.array([{"KA": 1, "CL": -1, "V1": 1}.get(name, 0) for name in model.outputs], float)

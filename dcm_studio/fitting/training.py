@@ -23,10 +23,11 @@ from dcm_studio.fitting.marginal import MarginalTrainer
 from dcm_studio.fitting.result import Fit
 from dcm_studio.fitting.start import suggest_zeta0
 from dcm_studio.kinetics import SolverError
-from dcm_studio.model import DCM, Design, ResidualError
+from dcm_studio.model import DCM, BranchNetwork, Design, PaperNetwork, ResidualError
 from dcm_studio.model.terms import untrained
 
 _FAILURES = (FloatingPointError, SolverError, np.linalg.LinAlgError)
+_State = tuple[BranchNetwork | PaperNetwork, tuple[tuple[str, ...], np.ndarray, ResidualError, np.ndarray] | None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Training:
             self._held_out = Design(self.model, validation, self._design.seen)
         self._history = list(start.history.itertuples(index=False, name=None)) if start else []
         self._converged, self._failure = bool(start and start.converged), ""
-        self._keep()
+        self._good = self._state()
 
     @property
     def loss_name(self) -> str:
@@ -85,21 +86,17 @@ class Training:
             for count in range(1, limit + 1):
                 if stop and stop.is_set():
                     break
+                epoch = len(self._history) + 1
                 try:
-                    loss, epoch = trainer.step(), len(self._history) + 1
-                    self._converged = bool(trainer.converged(head_start + count))
-                    done = count == limit or (self._converged and epochs is None)
-                    checked = done or epoch == 1 or epoch % trainer.check_every == 0
-                    if checked and not np.isfinite(loss + trainer.typical().sum()):
-                        raise FloatingPointError("a parameter is no longer a finite number")
+                    # A state has proved good once an epoch has run from it.
+                    before = self._state() if count == 1 or epoch % trainer.check_every == 0 else self._good
+                    loss, self._good = trainer.step(), before
                 except _FAILURES as failure:
-                    self._converged, self._failure = (
-                        False,
-                        f"Training ended early and kept its last good state: {failure}",
-                    )
+                    self._fail(failure)
                     break
-                if checked:
-                    self._keep()
+                self._converged = bool(trainer.converged(head_start + count))
+                done = count == limit or (self._converged and epochs is None)
+                checked = done or epoch == 1 or epoch % trainer.check_every == 0
                 held_out = self._held_out_loss() if checked else None
                 self._history.append((epoch, loss, np.nan if held_out is None else held_out))
                 if report:
@@ -112,15 +109,20 @@ class Training:
                     break
         return self.result()
 
-    def _keep(self) -> None:
-        trainer, subjects = self._trainer, self._trainer.subjects
-        self._good = trainer.network(), subjects and (subjects.random, subjects.omega, subjects.error, subjects.eta)
+    def _state(self) -> _State:
+        subjects = self._trainer.subjects
+        population = subjects and (subjects.random, subjects.omega, subjects.error, subjects.eta)
+        return self._trainer.network(), population
+
+    def _fail(self, failure: Exception) -> None:
+        cause = str(failure).split("): ")[-1].rstrip(".")  # without the line and ID: a fit names no patient
+        self._converged, self._failure = False, f"Training ended early and kept its last good state: {cause}."
 
     def _held_out_loss(self) -> float | None:
         design, trained = self._held_out, self._trainer.subjects
         if design is None:
             return None
-        typical = self._good[0](design.table)
+        typical = self._trainer.network()(design.table)
         try:
             if trained is None:
                 loss = _squared_error(design, typical)
@@ -137,8 +139,14 @@ class Training:
     def result(self) -> Fit:
         """The fit as it stands. Asking for it does not change how training goes on."""
         if not self._failure:
-            self._keep()
-        (network, population), design, model = self._good, self._design, self.model
+            try:
+                return self._fit_at(self._state())
+            except _FAILURES as failure:
+                self._fail(failure)
+        return self._fit_at(self._good)
+
+    def _fit_at(self, state: _State) -> Fit:
+        (network, population), design, model = state, self._design, self.model
         typical, random, omega = network(design.table), [], np.zeros((0, 0))
         ofv, shrinkage, notes = None, {}, self._notes()
         with _one_thread():
@@ -160,7 +168,7 @@ class Training:
     def _notes(self) -> Iterator[str]:
         trainer, seen = self._trainer, self._design.seen
         if self._failure:
-            yield self._failure.rstrip(".").split("): ")[0] + "."
+            yield self._failure
         elif not self._converged and len(self._history) >= trainer.max_epochs:
             yield f"Training had not converged after {len(self._history)} epochs."
         if self._history:
@@ -215,7 +223,7 @@ def initial_fit(model: DCM, data: Dataset) -> Fit:
 
 def _squared_error(design: Design, typical: np.ndarray) -> float:
     index, y = design.observed
-    return float(np.mean((design.levels(typical)[index.numpy()] - y.numpy()) ** 2))
+    return float(np.mean((design.schedule.require_finite(design.levels(typical))[index.numpy()] - y.numpy()) ** 2))
 
 
 @cache

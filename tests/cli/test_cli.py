@@ -1,0 +1,83 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import simulated as sim
+
+import dcm_studio as dcm
+from dcm_studio.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sim.study(0, n=25).drop(columns="TRUE").to_csv("study.csv", index=False)
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def test_check_counts(run):
+    status, out, _ = run("check study.csv --json")
+    assert (status, json.loads(out)) == (0, {"subjects": 25, "observations": 150, "censored": 0, "doses": 25})
+
+
+def test_simulate_prints_samples_in_file_order_with_notices_apart(run, tmp_path):
+    (tmp_path / "ward.csv").write_text("Who;TIME;AMT;DV;K\n7;0;100;;1\n7;5;;6;1\n7;2;;8;1\n")
+    status, out, err = run("simulate ward.csv --column ID=Who --structure 1cmt --parameters CL=K,V1=10 --solver ode")
+    assert status == 0 and "order" in err
+    np.testing.assert_allclose(table(out).PRED, 10 * np.exp([-0.5, -0.2]), 1e-5)
+
+
+def test_fit_predict_and_report_give_what_python_gives(run, tmp_path):
+    status, out, _ = run("fit study.csv --structure 2cmt --covariates WT,SEX --random CL --fix Q=8 --out f.dcm --json")
+    data = dcm.read("study.csv")
+    model = dcm.DCM("2cmt", ["WT", "SEX"], {"Q": 8}, random=["CL"], parameters={"Q": dcm.Parameter(fixed=True)})
+    fit, summary = dcm.fit(model, data, progress=False), json.loads(out)
+    assert (status, summary["epochs"], summary["ofv"], list(summary["omega"])) == (0, fit.epochs, fit.ofv, ["CL"])
+    np.testing.assert_allclose(table(run("predict f.dcm study.csv --individual")[1]).IPRED, fit.predict(data, True).IPRED)
+    assert run("report f.dcm study.csv --out r.html")[0] == 0
+    assert "2cmt" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("check nothing.csv", "nothing.csv"),
+        ("predict study.csv study.csv", "not a DCM Studio fit"),
+        ("simulate study.csv --structure 5cmt --parameters CL=1", "Unknown structure"),
+        ("simulate study.csv --structure 1cmt --parameters CL=0,5,V1=9", "decimals take a point"),
+        ("fit study.csv --structure 1cmt --covariates HEIGHT --out f.dcm", "HEIGHT"),
+        ("fit study.csv --structure 1cmt --out nowhere/f.dcm", "no folder"),
+        ("fit study.csv --structure 1cmt --out study.csv", "which this command reads"),
+        ("fit study.csv --structure 1cmt --epochs -1 --out f.dcm", "0 or more"),
+        ("fitt study.csv", "fitt"),
+    ],
+)
+def test_bad_input_exits_2_and_names_the_cause(run, line, message):
+    status, out, err = run(line)
+    assert (status, out) == (2, "") and message in err
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "dcm_studio", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in done.stdout and "numpy" not in done.stderr
+
+
+def test_every_public_name_exists():
+    assert all(callable(getattr(dcm, name)) for name in dcm.__all__)

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize_scalar
+
+import dcm_studio as dcm
+
+ONE = {"structure": "1cmt", "typical": {"CL": 1, "V1": 10}, "error": {"additive": 0.3}}
+
+
+def test_hazendonk_follows_its_equations():
+    found = dcm.hazendonk().parameters(pd.DataFrame([{"WT": 20, "AGE": 5, "BGO": 1, "MAJOR": 1}])).iloc[0]
+    size, age = 20 / 68, 5 / 40
+    expected = [150 * size**0.75 * age**-0.17 * 1.26 * 0.93, 2810 * size * age**-0.09, 160 * size**0.75, 1900 * size]
+    np.testing.assert_allclose(found, expected)
+
+
+def test_categories_and_the_assay():
+    effects = [dcm.Effect("V1", "SEX", factor=0.5, level="f", reference="m"), dcm.Effect("ASSAY", "KIT", factor=0.66)]
+    patient = dcm.patient({"SEX": "f", "KIT": 1}, dcm.bolus(100), times=[0])
+    assert dcm.published(**ONE, effects=effects).predict(patient).PRED[0] == pytest.approx(20 * 0.66)
+
+
+def test_the_posterior_is_at_the_lowest_of_several_modes():
+    """Each gap between samples holds a mode of the lag."""
+    times, lag = np.array([0.5, 1, 2, 3, 6]), 2.4
+
+    def levels(lag):
+        after = np.maximum(times - lag, 0)
+        return 10 * 2 / 1.9 * (np.exp(-0.1 * after) - np.exp(-2 * after))
+
+    typical = {"CL": 1, "V1": 10, "KA": 2, "ALAG1": 0.8}
+    fit = dcm.published("1cmt-oral-lag", typical, omega={"ALAG1": 0.6}, error={"additive": 0.3})
+    y = levels(lag) + 0.1
+    eta = fit.bind(dcm.patient({}, dcm.bolus(100), dict(zip(times, y, strict=True)))).posterior().eta[0, 0]
+    best = minimize_scalar(
+        lambda e: ((y - levels(0.8 * np.exp(e))) ** 2).sum() / 0.09 + (e / 0.6) ** 2, bounds=(0.95, 1.3)
+    )
+    assert eta == pytest.approx(best.x, abs=1e-3)
+
+
+def test_data_in_other_units_are_refused():
+    covariates, units = {"WT": 70, "AGE": 40, "BGO": 0, "MAJOR": 0}, dcm.Units(amount="IU", concentration="IU/dL")
+    with pytest.raises(dcm.DCMError, match="IU/dL, but the model was made for IU/mL"):
+        dcm.hazendonk().predict(dcm.patient(covariates, dcm.bolus(1000), times=[1], units=units))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"typical": {"CL": 1}}, "needs a typical value for V1"),
+        ({"error": {}}, "positive SDs"),
+        ({"omega": {"CL": -0.2}}, "Ω must be"),
+        ({"effects": [dcm.Effect("KA", "WT", factor=2)]}, "Unknown parameter KA"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(dcm.DCMError, match=message):
+        dcm.published(**ONE | options)
