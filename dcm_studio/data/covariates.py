@@ -16,9 +16,10 @@ MAX_CATEGORIES = 30
 _ALSO_COVARIATES = ("WT", "OCC")
 # Outputs of other fits, copies of the level or the clock, and bookkeeping.
 _NOT_COVARIATES = re.compile(
-    r"[CEIN]?PRED[I]?|C?IPREDI?|IPRE|[CEIN]{0,2}W?RESI?|IWRE|NPDE?|ETA?\d+|ETA(CL|V\d?|KA|Q)|OBJI|(LN|LOG|L|O)(DV|CONC)|DV(LN|LOG|OR)"
-    r"|TA[DL]|TSLD|TALD|N(OM)?TIME?|NTAD|[AN][FP]RLT|C[0-3]?|ROW|REC|LINE|INDEX|COLUMN\d+|UNNAMED\d+|FOLD|COMMENTS?|NOTES?"
-    r"|REMARKS?|(FIRST|LAST|SUR|PATIENT)?NAME|DOB|.*UNITS?"
+    r"[CEIN]{0,2}PREDI?|IPRE|[CEIN]{0,2}W?RESI?|IWRE|NPDE?|ETA?\d+|ETA(CL|V\d?|KA|Q)|OBJI"
+    r"|(LN|LOG|L|O)(DV|CONC)|DV(LN|LOG|OR)|TA[DL]|TSLD|TALD|N(OM)?TIME?|NTAD|[AN][FP]RLT"
+    r"|C[0-3]?|ROW|REC|LINE|INDEX|COLUMN1|UNNAMED\d+|FOLD|COMMENTS?|NOTES?|REMARKS?|.*UNITS?"
+    r"|(FIRST|LAST|SUR|PATIENT)?NAME|DOB"
 )
 
 
@@ -39,14 +40,11 @@ def read_covariates(
     table, withheld = {}, []
     for header, name in names.items():
         column = reading.columns[header]
-        spare_role = (
-            (hit := role_of(header))
-            and hit[0] in ("ID", "TIME", "DV", "AMT", "DATE")
-            and key(name) not in ("DAY", "T", "LEVEL")
-        )
-        offered = not (spare_role or _NOT_COVARIATES.fullmatch(key(name)) or looks_dated(column))
+        offered = _is_offered(column, name)
         labels = None
-        if header in categorical or not _is_numeric(column, header == reading.roles.get("WT")):
+        if header in {*categorical, *reading.table.categorical} or not _is_numeric(
+            column, header == reading.roles.get("WT")
+        ):
             values, labels = _categories(reading, column, offered)
             offered = header in categorical or (offered and len(labels) <= MAX_CATEGORIES)
         else:
@@ -70,7 +68,7 @@ def read_covariates(
     if withheld:
         reading.notice(
             None,
-            "Identifiers, free text, empty columns and outputs of other fits are not offered as covariates.",
+            "Identifiers, free text, empty columns and outputs of other fits are no covariates.",
             detail=f"Not offered: {listed(withheld, 20)}",
         )
     return pd.DataFrame(table, index=pd.RangeIndex(len(source))), names, tuple(withheld)
@@ -93,6 +91,12 @@ def _resolve(reading: Reading, given: Collection[str], names: dict[str, str], op
     return {header for header in found.values() if header}
 
 
+def _is_offered(column: Column, name: str) -> bool:
+    hit = role_of(column.name)
+    spare = hit and hit[0] in ("ID", "TIME", "DATE", "DV", "AMT") and key(name) not in ("DAY", "T", "LEVEL")
+    return not (spare or _NOT_COVARIATES.fullmatch(key(name)) or looks_dated(column))
+
+
 def _is_numeric(column: Column, is_weight: bool) -> bool:
     """A few words among measurements are slips; a few numbers among words are labels."""
     numbers = np.isfinite(column.numbers())
@@ -105,7 +109,7 @@ def _is_numeric(column: Column, is_weight: bool) -> bool:
 
 def _numbers(reading: Reading, column: Column) -> np.ndarray:
     values = reading.parse(column)
-    rule = "Text in a numeric covariate was read as missing. Mend it, or mark the column as categorical (--categorical NAME)."
+    rule = "Text among numbers was read as missing. Mend it, or make the covariate categorical (--categorical NAME)."
     reading.notice(np.isnan(values) & ~column.missing, rule, column)
     codes = np.isin(values, (-99, -999, -9999))
     codes &= not (values[~codes] < 0).any()
@@ -146,7 +150,7 @@ def _fill(
     if asked:
         others = pd.Series(values[first & ~lacking])
         values[lacking] = others.mode()[0] if categorical else others.median()
-        rule = f"Subjects who lack a covariate were given the {'commonest label' if categorical else 'median'} of the others, as asked."
+        rule = f"Subjects with no value were given the others' {'commonest label' if categorical else 'median'}."
     else:
-        rule = "A model cannot use a covariate that some subjects lack: add it, filter them out, or have it filled in (--fill NAME)."
+        rule = "To use a covariate that some subjects lack, add it, filter them out, or fill it in (--fill NAME)."
     reading.notice(source[first & lacking], rule, detail=said)

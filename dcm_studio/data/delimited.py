@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from dcm_studio.data.audit import DataError
-from dcm_studio.data.header import LINES_SEARCHED, find_header
+from dcm_studio.data.header import LINES_SEARCHED, find_header, is_data
 from dcm_studio.data.limits import MAX_COLUMNS, check_shape
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -31,16 +31,17 @@ def read_delimited(content: bytes, sheet: str | None = None) -> tuple[list[str],
         raise DataError("The file is empty.")
     splits = {separator: [_split(line[0], separator) for line in top.values()] for separator in _SEPARATORS}
     found = {separator: find_header(rows) for separator, rows in splits.items()}
-    # Spaces cut any sentence into many cells, so they count only on the strength of known names.
-    separator = max(
-        found, key=lambda s: found[s][0] if s != " " else (found[s][0][0], found[s][0][1] * (found[s][0][0] > 1), -1)
-    )
-    position = found[separator][1]
-    numbers = list(top)
-    header, end = splits[separator][position], top[numbers[position]].end() + 1
+    # Spaces cut any sentence into many cells, so they win only on the strength of known names.
+    (kind, size, _), position = found[" "]
+    found[" "] = (kind, size if kind > 1 else min(size, 2), -1), position
+    separator = max(found, key=lambda each: found[each][0])
+    position, numbers = found[separator][1], list(top)
+    header, line = splits[separator][position], top[numbers[position]]
     check_shape(1, sum(map(bool, header)))
-    body, short = _rows(text[end:], separator, len(header[:MAX_COLUMNS]), first_line=numbers[position] + 1)
-    header = header[: body.shape[1]]
+    header, start, first_line = header[:MAX_COLUMNS], line.end() + 1, numbers[position] + 1
+    if is_data(header):
+        header, start, first_line = [""] * len(header), line.start(), numbers[position]
+    body, short = _rows(text[start:], separator, len(header), first_line)
     if body.shape[1] == len(header) + 1 and len(body) > 1 and body[0].is_unique and (body.iloc[:, -1] != "").all():
         header = ["", *header]  # R's write.table gives its row names no header
     return header, body, {"titles": tuple(numbers[:position]), "short": short, "separator": separator}
@@ -70,22 +71,19 @@ def _rows(text: str, separator: str, named: int, first_line: int) -> tuple[pd.Da
     lines = pc.split_pattern(pa.array([text.rstrip("\n")]), "\n").values
     numbers = first_line + np.arange(len(lines))
     if separator == " ":
-        lines, separator = (
-            pc.replace_substring_regex(pc.utf8_trim_whitespace(lines), rf"({_QUOTED})?[ \t]+|({_QUOTED})$", "\\1\\2\t"),
-            "\t",
-        )
-        lines = pc.utf8_rtrim(lines, separator)
+        gaps = rf"({_QUOTED})?[ \t]+|({_QUOTED})$"
+        lines = pc.replace_substring_regex(pc.utf8_trim_whitespace(lines), gaps, "\\1\\2\t")
+        lines, separator = pc.utf8_rtrim(lines, "\t"), "\t"
     bare = lines
     if '"' in text:
         lines = pc.replace_substring_regex(lines, f'(^|[{separator}]) +"([^{separator}])', r'\1"\2')
         lines, numbers = _join_broken_cells(lines, numbers, separator, named)
         bare = pc.replace_substring_regex(lines, f"(^|[{separator}]){_QUOTED}", r"\1q")
     widths = pc.count_substring(bare, separator).to_numpy() + 1
+    short = widths < named
     if widths.max() > MAX_COLUMNS:  # spreadsheets can end each row in thousands of empty cells
         lines, bare = pc.utf8_rtrim(lines, separator), pc.utf8_rtrim(bare, separator)
-        short, widths = widths < named, pc.count_substring(bare, separator).to_numpy() + 1
-    else:
-        short = widths < named
+        widths = pc.count_substring(bare, separator).to_numpy() + 1
     width = max(int(widths.max()), named)
     check_shape(len(lines), width)
     padded = pc.binary_join_element_wise(lines, pc.binary_repeat(separator, width - widths), "\n", "")
@@ -104,7 +102,8 @@ def _rows(text: str, separator: str, named: int, first_line: int) -> tuple[pd.Da
 
 def _join_broken_cells(lines: pa.Array, numbers: np.ndarray, separator: str, named: int) -> tuple[pa.Array, np.ndarray]:
     """Put each row on one line, where a quoted cell holds line breaks."""
-    unclosed = f'(?:(?:{_QUOTED}(?:[^"{separator}][^{separator}]*)?|[^"{separator}][^{separator}]*)?[{separator}])*"(?:[^"]|"")*'
+    bare_cell = f'[^"{separator}][^{separator}]*'
+    unclosed = f'(?:(?:{_QUOTED}(?:{bare_cell})?|{bare_cell})?[{separator}])*"(?:[^"]|"")*'
     opened = np.flatnonzero(pc.match_substring_regex(lines, f"^{unclosed}$").to_numpy(zero_copy_only=False))
     if not len(opened):
         return lines, numbers

@@ -70,8 +70,8 @@ def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: 
     reading.notice(~dose & ((steady > 0) | (repeats > 0)), "ADDL and SS were ignored on rows that hold no dose.")
     repeats = np.where(dose, np.maximum(repeats, 0), 0)
     if (events := len(reading) + repeats.sum()) > MAX_EVENTS:
-        rule = f"With its repeats the table has {events:,.0f} events, and the limit is {MAX_EVENTS:,}. For a long run of doses use SS."
-        reading.problem(np.argmax(repeats)[None], rule, "ADDL")
+        rule = f"That makes {events:,.0f} events, and the limit is {MAX_EVENTS:,}. Use SS for a long run of doses."
+        reading.problem(repeats.argmax(keepdims=True), rule, "ADDL")
         repeats[:] = 0
 
     cmt = np.where(old_cmt > 0, old_cmt, _compartments(reading, evid))
@@ -136,7 +136,7 @@ def _settle_repeated_dose(
     everywhere = (amount > 0).all() and (amounts.nunique() == 1).all() and amounts.size().max() > 1
     if repeated == "once":
         if not everywhere:
-            rule = "A dose given once is for tables that repeat each subject's one dose on all of their rows. This one does not."
+            rule = "A dose can be given once only where all of a subject's rows hold the same amount."
             reading.problem(None, rule, ask="doses")
         first = ~pd.Series(subjects).duplicated().to_numpy()
         evid[~first] = SAMPLE
@@ -147,7 +147,7 @@ def _settle_repeated_dose(
         and key(split_header(reading["AMT"].name)[0]) == "DOSE"
         and (~reading["DV"].missing).mean() > 0.5
     ):
-        rule = "Every row holds the subject's dose. Say whether it was given once, at time 0, or on each row (--doses once or each)."
+        rule = "Every row holds a dose. Say if it was given once, at time 0, or each time (--doses once or each)."
         reading.problem(np.zeros(1, dtype=int), rule, "AMT", ask="doses")
 
 

@@ -14,7 +14,7 @@ from dcm_studio.data.units import is_unit, spell
 
 _TOTAL = "(grand |sub)?(totals?|sum|mean|average|median|count):?"
 _NEEDED = {
-    "ID": "No column names the subjects. Choose the one that does, or none if all rows are one subject's (--column ID=NAME).",
+    "ID": "No column names the subjects. Choose the one that does, or none for a single subject (--column ID=NAME).",
     "TIME": "No column holds the time. Choose the one that does (--column TIME=NAME).",
     "AMT": "No column holds the doses. Add a row for each dose, or choose the column of amounts (--column AMT=NAME).",
     "DV": "No column holds the levels. Choose the one that does, or none if there are no levels (--column DV=NAME).",
@@ -35,9 +35,10 @@ def drop_non_data(reading: Reading) -> None:
         return
     name, first = next(iter(reading.columns.items()))
     reading.leave_out(first.matches(r"(?s)#.*") & ~first.missing, "Comment lines were left out.")
-    if key(name) == "C":
-        flagged = ~reading.columns[name].among((*EMPTY, "0"))
-        reading.leave_out(flagged, "Rows flagged in the first column, C, were left out.")
+    if key(name) in ("C", "CID"):  # NONMEM's IGNORE=C, with a column of its own or in front of the ID
+        first = reading.columns[name]
+        flagged = ~first.among((*EMPTY, "0")) if key(name) == "C" else first.matches("c.*")
+        reading.leave_out(flagged, "Rows flagged with C in the first column were left out.")
     reading.leave_out(np.all([column.among(EMPTY) for column in reading.columns.values()], axis=0))
     echoes = sum(c.among((name.lower(), f"#{name.lower()}")).astype(int) for name, c in reading.columns.items())
     reading.leave_out(np.asarray(echoes) >= 2, "Repeats of the header were left out.")

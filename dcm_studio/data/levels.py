@@ -96,7 +96,7 @@ def _of_endpoint(reading: Reading, samples: np.ndarray, measured: np.ndarray, en
         and "CMT" in columns
         and len(left := _count(columns["CMT"], telling & chosen & stated["CMT"])) > 1
     ):
-        rule = "One DVID was sampled in several compartments. All were read as the central one; a row filter can part them."
+        rule = "The endpoint's samples name several compartments. All count as central; a row filter can part them."
         reading.notice(None, rule, detail=f"CMT {listed(list(left))}")
     return chosen
 
@@ -146,7 +146,7 @@ def _censor(
         "Levels flagged BLQ state no limit, so each was censored at its DV.",
         "DV",
     )
-    rule = "A level below the limit of quantification needs that limit: write <0.5, add an LLOQ column, or state it (--lloq LIMIT)."
+    rule = "A level below the limit needs that limit: write <0.5, add an LLOQ column, or state it (--lloq LIMIT)."
     reading.problem(needs_floor & ~at_floor & ~(value > 0), rule, "DV", ask="lloq")
     unmarked = ~needs_floor & (cens == 0) & (sign == 0) & (value < floor)
     reading.notice(unmarked & (value == 0), "Levels of 0 were censored at the limit of quantification.")

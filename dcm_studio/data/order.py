@@ -149,7 +149,7 @@ def _tell_ties(reading: Reading, events: Columns, source: np.ndarray, period: np
         step = np.arange(len(row)) - (np.cumsum(repeats) - repeats)[row] + 1
         implied = period[row] + 1j * np.round(time[row] + step * events["II"][row], 8)
         on_implied = pd.Series(period + 1j * np.round(time, 8)).isin(implied).to_numpy()
-        rule = "A level at the time of an ADDL dose was read as taken after it. If it is a trough, make its time a little earlier."
+        rule = "A level at the time of an ADDL dose was read as a peak. For a trough, make its time a little earlier."
         reading.notice(source[measured & on_implied], rule)
         reading.notice(source[dose & on_implied], "A dose falls on a repeat of an earlier ADDL row. Both were given.")
     crowded = np.flatnonzero(np.bincount(instant)[instant] > 1)

@@ -1,7 +1,7 @@
 """One patient made from values, without a table to parse."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from dcm_studio.data.rows import MAX_EVENTS, OTHER, Columns, block, implied_ties
 from dcm_studio.data.units import Units
 from dcm_studio.errors import DCMError, require_known
 
-Levels = Mapping[float, float] | pd.DataFrame | Sequence[tuple[float, float]]
+Levels: TypeAlias = Mapping[float, float] | pd.DataFrame | Sequence[tuple[float, float]]
 
 
 def patient(

@@ -60,7 +60,7 @@ SAMPLES = {
         structure="1cmt-oral",
         covariates=("WT",),
         zeta0={"CL": 3.0, "V1": 30.0, "KA": 1.5},
-        target={"band": [(24, 8, 20)]},
+        target={"trough": 5, "peak": 20},
         dose={"amount": 300, "every": 8, "count": 9},
     ),
     "phenobarbital": Sample(

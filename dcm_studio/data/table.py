@@ -1,9 +1,10 @@
 """Any source as a table of text, each row with its line."""
 
 import os
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ class Table:
     word: str = "line"
     sheets: tuple[str, ...] = ()
     sheet: str | None = None
+    categorical: tuple[str, ...] = ()  # a DataFrame's columns of that type
 
     def around(self, line: int, n: int = 3) -> pd.DataFrame:
         """Return the row of a line, with `n` rows on either side."""
@@ -37,7 +39,7 @@ class Table:
         return self.cells.iloc[max(position - n, 0) : position + n + 1]
 
 
-Source = str | os.PathLike[str] | bytes | pd.DataFrame | Table
+Source: TypeAlias = str | os.PathLike[str] | bytes | pd.DataFrame | Table
 
 
 def read_table(source: Source, name: str | None = None, sheet: str | None = None) -> Table:
@@ -69,11 +71,14 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     named_levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     frame = frame.reset_index(named_levels) if named_levels else frame
     body = pd.DataFrame({position: as_text(column) for position, (_, column) in enumerate(frame.items())})
-    return _table([str(header) for header in frame], body.set_axis(np.arange(1, len(body) + 1)), name, word="row")
+    categorical = {i for i, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
+    lines = np.arange(1, len(body) + 1)
+    return _table([str(header) for header in frame], body.set_axis(lines), name, categorical, word="row")
 
 
-def _table(header: list[str], body: pd.DataFrame, name: str, **details: Any) -> Table:
+def _table(header: list[str], body: pd.DataFrame, name: str, categorical: Container[int] = (), **details: Any) -> Table:
     headers = [*header, *[""] * (body.shape[1] - len(header))]
     used = [i for i, text in enumerate(headers) if text.strip() or (body.iloc[:, i].str.strip() != "").any()]
     cells = body.iloc[:, used].set_axis(column_names({i: headers[i] for i in used}), axis=1).rename_axis("line")
-    return Table(cells, name, sum(i < len(header) for i in used), **details)
+    categories = tuple(column for column, i in zip(cells, used, strict=True) if i in categorical)
+    return Table(cells, name, sum(i < len(header) for i in used), categorical=categories, **details)

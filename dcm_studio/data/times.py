@@ -18,7 +18,11 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM
 _CLOCK = re.compile(
     r"(-?)(\d{1,6})[:h](\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
 )
-_DATE = r"(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}|[0-9]{1,4}[-/. ]*[a-z]{3,9}[-/., ]*(?:[0-9]{4}|[0-9]{1,2})|[a-z]{3,9}\.? [0-9]{1,2},? [0-9]{4})"
+_DATE = (
+    r"(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"  # 30/06/2025
+    r"|[0-9]{1,4}[-/. ]*[a-z]{3,9}[-/., ]*(?:[0-9]{4}|[0-9]{1,2})"  # 30-Jun-25
+    r"|[a-z]{3,9}\.? [0-9]{1,2},? [0-9]{4})"  # June 30, 2025
+)
 _FORMS = "Write a number, a clock time (8:30) or a timestamp (2025-06-30 08:30)."
 
 
@@ -106,7 +110,7 @@ def _hours(text: str) -> float:
 
 
 def _is_military(column: Column, numbers: np.ndarray) -> bool:
-    """Whether times are written 0830: only leading zeros, or no value under 100 but 0 to 59 at night, tell."""
+    """Whether times are written as in 0830: all could be, and a leading zero or their size says so."""
     valid = (column.matches(r"[0-9]{1,4}") & (numbers % 100 < 60) & (numbers <= 2400)) | column.missing
     return bool(valid.all() and (column.matches(r"0[0-9]{3}").any() or np.nanmedian(np.r_[numbers, 0]) >= 600))
 

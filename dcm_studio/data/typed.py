@@ -14,7 +14,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from dcm_studio.data.audit import DataError
-from dcm_studio.data.header import LINES_SEARCHED, find_header
+from dcm_studio.data.header import LINES_SEARCHED, find_header, is_data
 from dcm_studio.data.limits import check_bytes, check_shape
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
@@ -51,7 +51,7 @@ def read_workbook(content: bytes, sheet: str | None) -> tuple[list[str], pd.Data
     try:
         if content.startswith(b"PK"):
             _check_unpacked(content)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"There is no sheet {sheet}. Choose from {', '.join(book.sheet_names)}.")
         if sheet is None:
@@ -65,14 +65,14 @@ def read_workbook(content: bytes, sheet: str | None) -> tuple[list[str], pd.Data
     if not rows:
         raise DataError("The sheet is empty.")
     position = find_header(rows[:LINES_SEARCHED])[1]
-    lines = np.arange(position + 1, len(rows)) + 1
-    body = pd.DataFrame(rows[position + 1 :], index=lines, columns=range(len(rows[0])), dtype="str")
+    header, start = ([""] * len(rows[0]), position) if is_data(rows[position]) else (rows[position], position + 1)
+    body = pd.DataFrame(rows[start:], index=np.arange(start, len(rows)) + 1, columns=range(len(header)), dtype="str")
     titles = tuple(line for line, row in enumerate(rows[:position], 1) if any(row))
-    return rows[position], body, {"titles": titles, "sheets": tuple(book.sheet_names), "sheet": sheet}
+    return header, body, {"titles": titles, "sheets": tuple(book.sheet_names), "sheet": sheet}
 
 
 def _sheet(book: CalamineWorkbook, name: str, rows: int | None = None) -> list[list[str]]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     check_shape(sheet.height, sheet.width)
     return [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=rows)]
 

@@ -79,7 +79,9 @@ class Units(BaseModel):
     def __init__(self, **declared: Any) -> None:
         # Checked here and not in a validator, whose errors pydantic would wrap.
         require_known("kind of unit", declared, type(self).model_fields)
-        given = {kind: spell(unit) if isinstance(unit, str) else unit for kind, unit in declared.items() if unit}
+        given: dict[str, Any] = {
+            kind: spell(unit) if isinstance(unit, str) else unit for kind, unit in declared.items() if unit
+        }
         amount, volume, concentration = (given.get(kind) for kind in ("amount", "volume", "concentration"))
         if "time" in given:
             require_known("time unit", [given["time"]], HOURS)

@@ -1,12 +1,22 @@
 """Figures 1 and 2 of Janssen et al. 2022, drawn from the tables of `trials.table1`."""
 
+import os
 from collections.abc import Callable
+from html import escape
+from typing import TYPE_CHECKING
 
 import holoviews as hv
 import pandas as pd
+from bokeh.embed import file_html
+from bokeh.layouts import column
+from bokeh.models import Div
 
 from dcm_studio.analysis import Band
+from dcm_studio.archive import write_atomic
 from dcm_studio.plots import theme
+
+if TYPE_CHECKING:
+    from dcm_studio.trials import Experiment
 
 # preset: label, colour and marker
 _LOOKS = {
@@ -47,11 +57,22 @@ def figure2(example: pd.DataFrame) -> hv.Layout:
     return _grid(example, panel, "Factor VIII (IU/mL)")
 
 
-def _marked_curve(rows: pd.DataFrame, column: str, preset: str) -> list:
+def write_page(experiment: "Experiment", path: str | os.PathLike[str]) -> None:
+    """Write the table and both figures as one HTML file that opens with no network."""
+    title = "The simulation experiment of Janssen et al. 2022, repeated"
+    parts = [Div(text=f"<h1>{title}</h1><h2>Table 1</h2><pre>{escape(str(experiment))}</pre>")]
+    for number, (figure, table) in enumerate([(figure1, experiment.residuals), (figure2, experiment.example)], 1):
+        parts.append(Div(text=f"<h2>Figure {number}</h2>{figure.__doc__} First replicate."))
+        parts.append(hv.render(figure(table), backend="bokeh"))
+    page = column(parts, width=1000, margin=(0, 32, 32, 32))
+    write_atomic(path, file_html(page, "inline", title, theme=theme.bokeh_theme()).encode())
+
+
+def _marked_curve(rows: pd.DataFrame, value: str, preset: str) -> list:
     label, color, marker = _LOOKS[preset]
     return [
-        hv.Curve(rows, "TIME", column, label=label).opts(color=color, line_width=1.5),
-        hv.Scatter(rows[::4], "TIME", column, label=label).opts(color=color, marker=marker, size=7),
+        hv.Curve(rows, "TIME", value, label=label).opts(color=color, line_width=1.5),
+        hv.Scatter(rows[::4], "TIME", value, label=label).opts(color=color, marker=marker, size=7),
     ]
 
 

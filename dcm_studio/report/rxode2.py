@@ -31,8 +31,13 @@ def rxode2_code(fit: Fit) -> str:
     if not isinstance(structure, Structure):
         raise DCMError(f"{structure.name} is Python code, which cannot be turned into R. Only built-in structures can.")
     columns = _Columns(fit)
-    inputs = [f"x_{i} <- {_input(each, columns)}" for i, each in enumerate(fit.network.inputs, 1)]
-    layers, typical, effects = _paper(fit.network) if fit.network.kind == "paper" else _branches(fit.network)
+    if fit.network.kind == "paper":
+        # rxode2 takes many minutes to parse a thousand weights, so R works this network out beforehand.
+        inputs, layers = [], ["# dcm_data runs it, and gives its outputs as the columns out_1, out_2 and so on."]
+        matrices, typical, effects = _paper(fit.network, columns)
+    else:
+        inputs = [f"x_{i} <- {_input(each, columns)}" for i, each in enumerate(fit.network.inputs, 1)]
+        matrices, (layers, typical, effects) = [], _branches(fit.network)
     thetas, parameters = [], []
     for name, value, effect in zip(fit.model.outputs, typical, effects, strict=True):
         theta, lines = _parameter(fit, name, value, effect, columns)
@@ -54,10 +59,11 @@ def rxode2_code(fit: Fit) -> str:
 # Units: {units}.
 #
 # Predict for a NONMEM-style table (ID, TIME, AMT, EVID, ... and the covariates):
-#   rxode2::rxSolve(rxode2::zeroRe(dcm_model), dcm_data(table), covsInterpolation = "locf", addlKeepsCov = TRUE)
+#   rxode2::rxSolve(rxode2::zeroRe(dcm_model), dcm_data(table), covsInterpolation = "locf")
 # The column `level` holds the result. Without zeroRe, it also draws patients and residual error.
+# Where a changing covariate acts on a lag, F, D or R, write ADDL doses out: rxode2 does not keep their row's value.
 # Estimate the typical values, variability and error again, with the network as it is:
-#   nlmixr2::nlmixr2(dcm_model, dcm_data(table), est = "focei")
+#   library(nlmixr2); nlmixr2(dcm_model, dcm_data(table), est = "focei")
 
 dcm_model <- function() {{
   ini({{
@@ -69,7 +75,7 @@ dcm_model <- function() {{
 }}
 
 dcm_data <- function(table) {{
-{indent(chr(10).join([*columns.preparation(), *_zero_order(structure), "table"]), "  ")}
+{indent(chr(10).join([*columns.preparation(), *matrices, *_zero_order(structure), "table"]), "  ")}
 }}
 """
 
@@ -101,8 +107,8 @@ class _Columns:
                 yield f"stopifnot(table[[{_string(covariate)}]] %in% c({', '.join(map(_string, labels))}))"
         for (covariate, level), name in self._names.items():
             if name != covariate:
-                test = "" if level is None else f" == {_string(level)}"
-                yield f"table${name} <- {'as.numeric' if test else ''}(table[[{_string(covariate)}]]{test})"
+                column = f"table[[{_string(covariate)}]]"
+                yield f"table${name} <- " + (column if level is None else f"as.numeric({column} == {_string(level)})")
 
 
 def _string(text: str) -> str:
@@ -130,14 +136,6 @@ def _input(each: Input, columns: _Columns) -> str:
     return x if each.scale == 1 else f"({x}) / {_number(each.scale)}"
 
 
-def _swish_layer(prefix: str, weight: np.ndarray, bias: np.ndarray, terms: list[str]) -> tuple[list[str], list[str]]:
-    """The lines of one hidden layer, from weights [unit, term], and the names of its units."""
-    lines, units = [], [f"h{prefix}_{unit}" for unit in range(1, len(bias) + 1)]
-    for name, row, constant in zip(units, weight, bias, strict=True):
-        lines += [f"z{name} <- {_sum([constant, *row], ['', *terms])}", f"{name} <- z{name} * expit(z{name})"]
-    return lines, units
-
-
 def _branches(network: BranchNetwork) -> tuple[list[str], np.ndarray, list[str]]:
     """The network's lines, each output's typical value, and the logarithm of the covariates' effect on it."""
     inputs = [f"x_{i}" for i in range(1, len(network.inputs) + 1)]
@@ -147,21 +145,24 @@ def _branches(network: BranchNetwork) -> tuple[list[str], np.ndarray, list[str]]
         own, rest = np.split(rest, [branch.readout.shape[1]])
         if own.any():
             reads = [inputs[i] for i in branch.inputs]
-            layer, units = _swish_layer(str(number), branch.weight.T, branch.bias, reads)
-            lines += layer
+            units = [f"h{number}_{unit}" for unit in range(1, len(branch.bias) + 1)]
+            for unit, row in zip(units, np.c_[branch.bias, branch.weight.T], strict=True):
+                lines += [f"z{unit} <- {_sum(row, ['', *reads])}", f"{unit} <- z{unit} * expit(z{unit})"]
             terms += [*units, *reads, ""]
             weights.append(branch.readout @ own)
     return lines, np.exp(network.weights[0]), [_sum(column, terms) for column in np.vstack(weights).T]
 
 
-def _paper(network: PaperNetwork) -> tuple[list[str], np.ndarray, list[str]]:
-    lines, terms = [], [f"x_{i}" for i in range(1, len(network.inputs) + 1)]
-    *hidden, (weight, bias) = zip(network.layers[::2], network.layers[1::2], strict=True)
-    for number, layer in enumerate(hidden, 1):
-        more, terms = _swish_layer(str(number), *layer, terms)
-        lines += more
-    heads = [f"out_{i}" for i in range(1, len(bias) + 1)]
-    lines += [f"{h} <- {_sum([b, *row], ['', *terms])}" for h, row, b in zip(heads, weight, bias, strict=True)]
+def _paper(network: PaperNetwork, columns: _Columns) -> tuple[list[str], np.ndarray, list[str]]:
+    """The same for the paper's network, whose lines are plain R."""
+    inputs = "".join(f", {_input(each, columns)}" for each in network.inputs)
+    lines = ["swish <- function(z) z * plogis(z)", f"x <- with(table, cbind(rep(1, nrow(table)){inputs}))"]
+    lines[1] = re.sub(r"\b(max|min)\(", r"p\1(", lines[1])
+    for depth, (weight, bias) in enumerate(zip(network.layers[::2], network.layers[1::2], strict=True)):
+        values = ",\n".join("  " + ", ".join(map(_number, unit)) for unit in np.c_[bias, weight])
+        lines.append(f"x <- {'cbind(1, swish(x))' if depth else 'x'} %*% matrix(ncol = {len(bias)}, c(\n{values}\n))")
+    heads = [f"out_{i}" for i in range(1, len(network.scale) + 1)]
+    lines += [f"table${head} <- x[, {i}]" for i, head in enumerate(heads, 1)]
     if network.head == "softplus":
         return lines, network.scale, [f"log({_softplus(h)})" for h in heads]
     return lines, network.scale, [f"log(1 + max({h}, 0) + 0.999 * (exp(min({h}, 0) / 0.999) - 1))" for h in heads]

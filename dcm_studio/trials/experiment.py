@@ -43,21 +43,19 @@ class Experiment:
 
     def __repr__(self) -> str:
         blocks = ["Accuracy in %: mean ± SD of the replicates (published mean). The cohort is simulated."]
-        for preset, rows in self.table.groupby("preset", sort=False):
-            shown = pd.DataFrame(
-                {"samples at (h)": [", ".join(map(str, DESIGNS[name])) for name in rows.design], "n": rows.n.to_numpy()}
-            )
-            for part in ("train", "test"):
-                shown[part] = [_cell(*values) for values in rows[[part, f"{part}_sd", f"published_{part}"]].to_numpy()]
-            means = rows.groupby(rows.design.map(lambda name: len(DESIGNS[name]) > 1))[
-                ["test", "published_test"]
-            ].mean()
-            said = [
-                f"{_cell(row.test, np.nan, row.published_test).strip()} with {'two or more samples' if several else 'one'}"
-                for several, row in means[::-1].iterrows()
-            ]
-            blocks.append(f"Preset {preset}\n{shown.to_string(index=False)}\nMean test accuracy: {', '.join(said)}.")
+        blocks += [f"Preset {preset}\n{_block(rows)}" for preset, rows in self.table.groupby("preset", sort=False)]
         return "\n\n".join(blocks)
+
+
+def _block(rows: pd.DataFrame) -> str:
+    times = rows.design.map(DESIGNS)
+    shown = pd.DataFrame({"samples at (h)": [", ".join(map(str, each)) for each in times], "n": rows.n.to_numpy()})
+    for part in ("train", "test"):
+        shown[part] = [_cell(*values) for values in rows[[part, f"{part}_sd", f"published_{part}"]].to_numpy()]
+    kinds = np.where(times.map(len) > 1, "two or more samples", "one sample")
+    means = rows.groupby(kinds, sort=False)[["test", "published_test"]].mean()
+    said = [f"{_cell(mean, np.nan, published).strip()} with {kind}" for kind, mean, published in means.itertuples()]
+    return f"{shown.to_string(index=False)}\nMean test accuracy: {', '.join(said)}."
 
 
 def _cell(mean: float, sd: float, published: float) -> str:

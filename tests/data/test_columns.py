@@ -155,7 +155,8 @@ def test_a_bad_row_is_refused_with_its_line_and_cause(text, words):
 
 def test_an_infusion_is_a_rate_or_a_duration():
     data = load(
-        "ID,TIME,AMT,DV,RATE,TINF / 1,0,100,.,50,. / 1,1,100,.,0,2 / 1,2,100,.,300,0.33 / 1,3,.,.,20,1:30 / 1,4,100,.,-1,. / 1,5,100,.,-2,. / 1,6,100,.,-2,4"
+        "ID,TIME,AMT,DV,RATE,TINF / 1,0,100,.,50,. / 1,1,100,.,0,2 / 1,2,100,.,300,0.33 / 1,3,.,.,20,1:30"
+        " / 1,4,100,.,-1,. / 1,5,100,.,-2,. / 1,6,100,.,-2,4"
     )
     assert events(data, "AMT", "RATE", "DUR") == [
         (100, 50, 0),
@@ -189,7 +190,8 @@ def test_old_rxode2_codes_become_doses():
 
 def test_steady_states_repeats_and_empty_doses():
     data = load(
-        "ID,TIME,AMT,DV,EVID,RATE,SS,II,ADDL / 1,0,0,.,1,9,1,0,0 / 1,1,5,.,1,0,2,8,3 / 1,2,5,.,1,0,0,8,0 / 1,3,0,.,1,0,0,0,0 / 1,4,0,.,4,0,0,0,0"
+        "ID,TIME,AMT,DV,EVID,RATE,SS,II,ADDL / 1,0,0,.,1,9,1,0,0 / 1,1,5,.,1,0,2,8,3 / 1,2,5,.,1,0,0,8,0"
+        " / 1,3,0,.,1,0,0,0,0 / 1,4,0,.,4,0,0,0,0"
     )
     assert events(data, "EVID", "RATE", "SS", "II", "ADDL") == [
         (1, 9, 1, 0, 0),
@@ -203,7 +205,8 @@ def test_steady_states_repeats_and_empty_doses():
 
 def test_a_pmetrics_file():
     data = load(
-        "POPDATA DEC_11 / #ID,EVID,TIME,DUR,DOSE,ADDL,II,INPUT,OUT,OUTEQ,C0,C1,wt / 1,1,0,0.5,600,-1,24,1,.,.,.,.,46 / 1,0,2,.,.,.,.,.,-99,1,0.1,0.2,. / 1,0,4,.,.,.,.,.,7,1,0.1,0.2,."
+        "POPDATA DEC_11 / #ID,EVID,TIME,DUR,DOSE,ADDL,II,INPUT,OUT,OUTEQ,C0,C1,wt"
+        " / 1,1,0,0.5,600,-1,24,1,.,.,.,.,46 / 1,0,2,.,.,.,.,.,-99,1,0.1,0.2,. / 1,0,4,.,.,.,.,.,7,1,0.1,0.2,."
     )
     assert events(data, "AMT", "DUR", "SS", "ADDL", "DV") == [
         (600, 0.5, 1, 0, None),
@@ -235,7 +238,8 @@ def test_a_dose_written_beside_every_level_is_never_guessed():
 
 
 def test_units_in_headers_are_taken_and_other_columns_converted_to_them():
-    text = "ID,Time (h),Dose (mg),Conc (ng/ml),Rate (mcg/min),Duration (min),II (days),ADDL / 1,0,6,.,100,.,1,2 / 1,1,6,.,.,30,.,."
+    text = "ID,Time (h),Dose (mg),Conc (ng/ml),Rate (mcg/min),Duration (min),II (days),ADDL"
+    text += " / 1,0,6,.,100,.,1,2 / 1,1,6,.,.,30,.,."
     data = load(text)
     assert (data.units.scale, data.units.volume) == (1000, "L")
     assert data.rows[["RATE", "DUR", "II"]].to_numpy().ravel() == pytest.approx([6, 0, 24, 0, 0.5, 0])

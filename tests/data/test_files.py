@@ -93,6 +93,18 @@ def test_rows_flagged_in_column_c_are_left_out():
     assert (data.rows.LINE.tolist(), noticed(data, "flagged")) == ([2, 4], [3])
 
 
+def test_a_c_in_front_of_the_id_flags_a_row_too():
+    assert load("CID,TIME,AMT,DV / 1,0,10,. / C1,1,10,.").rows.LINE.tolist() == [2]
+
+
+def test_a_table_with_no_header_loses_no_row():
+    columns = {role: f"Column {i}" for i, role in enumerate(CELLS[0], 1)}
+    headless = PLAIN.split("\n", 1)[1]
+    for content in (headless.encode(), headless.replace(",", " ").encode(), workbook(Data=CELLS[1:])):
+        assert refusal(content).audit.columns == tuple(columns.values())
+        assert_is_the_study(read(content, columns=columns))
+
+
 def test_a_stray_quotation_mark_swallows_no_row():
     error = refusal('ID,TIME,AMT,DV,NOTE / 1,0,5,.,"left / 1,1,.,2,a / 1,2,.,1,right"')
     assert "line 2" in str(error) and "quotation mark" in str(error)
@@ -194,6 +206,7 @@ def test_a_data_frame_is_read_whatever_its_types_and_index():
     assert_is_the_study(
         read(frame.assign(TIME=pd.Timestamp("2025-03-30 01:00", tz="Europe/Paris") + pd.to_timedelta(frame.TIME, "h")))
     )
+    assert read(frame.assign(SITE=pd.Categorical([1, 1, 2, 2]))).baseline.SITE.tolist() == ["1", "2"]
     assert str(refusal(frame.assign(AMT=-frame.AMT))).startswith("row 1 (ID 7): AMT is -1500.")
 
 

@@ -23,7 +23,7 @@ SAMPLES = st.integers(0, 120).map(lambda half_hours: {"TIME": half_hours / 2 + 0
 SUBJECTS = st.tuples(st.lists(DOSES, min_size=1, max_size=4), st.lists(SAMPLES, min_size=1, max_size=4))
 STUDIES = st.lists(SUBJECTS, min_size=1, max_size=4).map(
     lambda subjects: in_order(
-        pd.DataFrame([{"ID": i, **row} for i, parts in enumerate(subjects) for row in sum(parts, [])])
+        pd.DataFrame([{"ID": i, **row} for i, parts in enumerate(subjects) for row in parts[0] + parts[1]])
     )
 )
 

@@ -1,3 +1,4 @@
+import re
 import runpy
 from importlib.resources import files
 
@@ -78,6 +79,13 @@ def test_the_figures_draw_the_experiments_numbers(experiment):
         drawn = pd.concat(curve.data for curve in left.traverse(specs=[hv.Curve]))
         assert drawn[column].tolist() == table.query("n == 60")[column].tolist()
     assert experiment.example.dropna().TIME.unique().tolist() == [4, 24, 48]
+
+
+def test_the_page_holds_the_table_and_its_own_scripts(experiment, tmp_path):
+    plots.paper.write_page(experiment, tmp_path / "paper.html")
+    page = (tmp_path / "paper.html").read_text(encoding="utf-8")
+    assert "Mean test accuracy" in page and "Routine sampling, 60 patients" in page
+    assert not re.search(r"<(script|link)[^>]* (src|href)=\"http", page)
 
 
 def test_a_size_that_leaves_no_test_patients_is_refused():

@@ -1,0 +1,121 @@
+"""Fits that between them use all that the R export writes. Their weights are drawn, not trained.
+
+To renew the references, with R and rxode2 installed:
+
+    python cases.py && Rscript predict.R
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dcm_studio.data import Units, read
+from dcm_studio.fitting import Fit, hazendonk
+from dcm_studio.kinetics import Structure
+from dcm_studio.model import DCM, BranchNetwork, Covariates, Input, PaperNetwork, Parameter, ResidualError
+from dcm_studio.model.networks import Branch
+from dcm_studio.report import rxode2_code
+
+HERE = Path(__file__).parent
+ODD_LABEL = 'a"); stop("ü\\'
+INPUTS = (
+    Input(covariate="WT", log=True, knee=30, centre=4.2, scale=0.3),
+    Input(covariate="age, years", centre=40, scale=15),
+    Input(covariate="SITE", level=ODD_LABEL, centre=1, scale=0.5),
+)
+SEEN = Covariates(reference={"WT": 70, "age, years": 40, "SITE": "b"}, levels={"SITE": ("b", ODD_LABEL)})
+
+
+def table():
+    """Three patients: a changing weight below the knee; infusion and steady state; two routes and a reset."""
+    doses = [
+        {"ID": 1, "TIME": 0, "AMT": 100, "II": 12, "ADDL": 1},
+        {"ID": 1, "TIME": 22, "AMT": 100},
+        {"ID": 2, "TIME": 0, "AMT": 80, "II": 12, "SS": 1},
+        {"ID": 2, "TIME": 10, "AMT": 120, "RATE": 20, "CMT": 2},
+        {"ID": 3, "TIME": 0, "AMT": 50, "CMT": 2},
+        {"ID": 3, "TIME": 20, "AMT": 150, "EVID": 4},
+    ]
+    samples = [{"ID": i, "TIME": time, "EVID": 0, "DV": 1} for i in (1, 2, 3) for time in (1.5, 5, 13.5, 23, 40)]
+    rows = pd.DataFrame(doses + samples).sort_values(["ID", "TIME"], ignore_index=True)
+    rows = rows.fillna({"EVID": 1, "CMT": 1, **dict.fromkeys(["AMT", "RATE", "II", "ADDL", "SS"], 0)})
+    rows["CMT"] = rows.CMT.where(rows.EVID > 0)
+    people = {"WT": (24, 70, 95), "age, years": (8, 35, 71), "AGE": (8, 35, 71), "SITE": ("b", ODD_LABEL, "b")}
+    people |= {"BGO": (0, 1, 1), "MAJOR": (1, 0, 1), "OWN": (0.2, 0, 1.5)}
+    rows = rows.assign(**{name: np.take(values, rows.ID - 1) for name, values in people.items()})
+    return rows.assign(WT=rows.WT + 9 * ((rows.ID == 1) & (rows.TIME > 10)))
+
+
+def drawn_fit(structure, typical, error, omega=None, units=None, head=None, seen=SEEN, **model):
+    rng = np.random.default_rng(len(typical))
+    model = DCM(structure, list(SEEN.reference), typical, **model)
+    scale = np.array([typical.get(name, 1.0) for name in model.outputs])
+    if head:
+        shapes = [(64, 3), (64,), (16, 64), (16,), (len(scale), 16), (len(scale),)]
+        layers = [rng.normal(0, 0.17, shape) for shape in shapes]
+        network = PaperNetwork(inputs=INPUTS, layers=layers, head=head, scale=scale)
+    else:
+        branches = [
+            Branch(
+                inputs=reads,
+                weight=rng.normal(size=(len(reads), 4)),
+                bias=rng.normal(size=4),
+                readout=rng.normal(size=(5 + len(reads), 2)),
+            )
+            for reads in [(0,), (0, 1, 2)]
+        ]
+        network = BranchNetwork(
+            inputs=INPUTS, branches=branches, weights=np.vstack([np.log(scale), rng.normal(0, 0.02, (7, len(scale)))])
+        )
+    return Fit(
+        model, network, seen, pd.DataFrame() if omega is None else omega, ResidualError(**error), units or Units()
+    )
+
+
+def fits():
+    two = {"CL": 4, "V1": 30, "Q": 6, "V2": 50}
+    additive, proportional = {"kind": "additive", "additive": 0.1}, {"kind": "proportional", "proportional": 0.2}
+    return {
+        "published": hazendonk(),
+        "paper": drawn_fit("2cmt", two, additive, head="celu", preset="paper"),
+        "standard": drawn_fit("2cmt", two, additive, head="softplus", preset="paper-standard"),
+        "oral": drawn_fit(
+            "3cmt-oral-lag", {**two, "Q3": 1, "V3": 90, "KA": 1.2, "ALAG1": 0.7, "F1": 0.6, "BASE": 3},
+            {"kind": "lognormal", "proportional": 0.2},
+            omega=pd.DataFrame([[0.09, 0.02], [0.02, 0.04]], ["CL", "V1"], ["CL", "V1"]),
+            units=Units(amount="mg", concentration="ng/mL"),
+            parameters={"KA": Parameter(fixed=True), "ALAG1": Parameter(fixed=True),
+                        "CL": Parameter(bounds=(3.9, 4.2)), "V1": Parameter(bounds=(None, 30))},
+            assay=["SITE"],
+        ),
+        "transit": drawn_fit(
+            Structure("1cmt-oral-transit", transits=4), {"CL": 4, "V1": 30, "KA": 1, "MTT": 2}, proportional,
+            seen=SEEN.model_copy(update={"reference": {**SEEN.reference, "OWN": 0}}),
+            parameters={"BASE": Parameter(column="OWN")},
+        ),
+        "saturable": drawn_fit(
+            "2cmt-zero-mm", {"VMAX": 20, "KM": 2000, "V1": 30, "Q": 6, "V2": 50, "D1": 3}, proportional,
+            units=Units(amount="mg", concentration="ng/mL"),
+        ),
+    }  # fmt: skip
+
+
+def digest(fit):
+    """Of the code without its comments."""
+    lines = [line for line in rxode2_code(fit).splitlines() if not line.lstrip().startswith("#")]
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+def data():
+    return read(table())
+
+
+if __name__ == "__main__":
+    (scratch := HERE / "scratch").mkdir(exist_ok=True)
+    table().to_csv(scratch / "table.csv", index=False)
+    for name, fit in fits().items():
+        (scratch / f"{name}.R").write_text(rxode2_code(fit))
+    (HERE / "code.json").write_text(json.dumps({name: digest(fit) for name, fit in fits().items()}, indent=1) + "\n")
