@@ -1,6 +1,7 @@
 """What the tabs of the Evaluate step share."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import holoviews as hv
@@ -131,12 +132,12 @@ def _on_click(points: hv.Scatter, clicked: Any) -> hv.streams.Selection1D:
     points.opts(tools=["tap"], hooks=[lambda drawn, _: selections.append(drawn.handles["selected"])])
     stream = hv.streams.Selection1D(source=points)
 
-    def report(index: list[int]) -> None:
-        if index:
-            clicked(points.data.ID.iloc[index[0]])
-            selections[-1].indices = []  # or a second click on this point would only deselect it
+    def report(row: int) -> None:
+        clicked(points.data.ID.iloc[row])
+        selections[-1].indices = []  # or a second click on this point would only deselect it
 
-    stream.add_subscriber(report)
+    # Scheduled, because HoloViews calls its subscribers without the page's lock.
+    stream.add_subscriber(lambda index: index and pn.state.execute(partial(report, index[0]), schedule=True))
     return stream
 
 

@@ -120,7 +120,10 @@ class ValidationTab(Tab):
         self._replicates_text.set(needs if self._replicate.disabled else _REPLICATES)
         self._replicates.visible = "replicates" in state.results
         if self._replicates.visible:
-            self._replicates.set(state.results["replicates"].table)
+            result = state.results["replicates"]
+            self._replicates.set(result.table)
+            if result.scores.rmse.nunique() == 1:
+                self._replicates_text.set("Every seed gave the same fit: chance plays no part in training this model.")
 
 
 class Outcome:

@@ -98,7 +98,7 @@ def _curve(rows: pd.DataFrame, values: pd.Series, floor: float) -> tuple[list[hv
     band = hv.Area(rows.dropna(subset="lower"), "value", ["lower", "upper"])
     line = hv.Curve(rows, "value", ["ratio", "label", "estimate", "lower", "upper"])
     tooltips = _RATIO if rows.lower.notna().any() else _RATIO[:3]
-    seen = values.sample(min(len(values), 500), random_state=0).to_numpy()
+    seen = values.to_numpy() if len(values) <= 500 else np.quantile(values, np.linspace(0, 1, 500))
     rug = hv.Scatter((seen, np.full(len(seen), floor)), "value", "ratio")
     layers = [
         line.opts(color=theme.BLUE, line_width=2.2, hover_tooltips=tooltips, hover_mode="vline"),

@@ -10,7 +10,7 @@ import pandas as pd
 from dcm_studio.data import Units
 from dcm_studio.plots import theme
 
-MOST_POINTS = 4000
+MOST_POINTS, CROWDED = 4000, 600
 Tooltips = list[tuple[str, str]]
 
 _AXES = {
@@ -51,7 +51,7 @@ def dots(table: pd.DataFrame, x: str, y: str, tooltips: Tooltips, label: str = "
     tooltips = [(name, field) for name, field in tooltips if fields[field] in table]
     extra = [name for name in dict.fromkeys([*fields.values(), options.get("color")]) if name in table]
     values = [y, *(name for name in extra if name not in (x, y))]
-    crowded = len(table) > 600
+    crowded = len(table) > CROWDED
     look: dict[str, Any] = {
         "color": theme.OBSERVED,
         "size": 4 if crowded else 6,
@@ -68,7 +68,8 @@ def levels(table: pd.DataFrame, x: str, y: str, tooltips: Tooltips, **options: A
     censored = table.CENS != 0 if "CENS" in table else np.zeros(len(table), bool)
     marks = [dots(table[~censored], x, y, tooltips, **options)]
     if censored.any():
-        hollow = {"marker": "inverted_triangle", "fill_alpha": 0, "line_width": 1.2, "size": 7, "color": theme.PURPLE}
+        hollow = {"marker": "inverted_triangle", "fill_alpha": 0, "line_width": 1.2, "color": theme.PURPLE}
+        hollow |= {"size": 4, "alpha": 0.4} if len(table) > CROWDED else {"size": 7, "alpha": 0.9}
         marks.append(dots(table[censored], x, y, tooltips, "Censored", **hollow))
     return marks
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh
+import numpy as np
+from bokeh.models import FixedTicker, LogAxis, LogTicker
 from bokeh.themes import Theme
 
 # After Okabe and Ito, whose hues stay apart under every common colour blindness.
@@ -90,11 +92,34 @@ def styled(plot: Any, *, title: str = "", xlabel: str = "", ylabel: str = "", **
         "shared_axes": False,
         "toolbar": "right",
         "active_tools": ["box_zoom"],  # the wheel keeps scrolling the page
-        "hooks": [lambda drawn, _: style_figure(drawn.state), *options.pop("hooks", ())],
+        "hooks": [_finish, *options.pop("hooks", ())],
     }
     if isinstance(plot, hv.Overlay):
         defaults |= {"legend_position": "bottom", "legend_opts": {"location": "center"}}
     return plot.opts(**defaults | options)
+
+
+def _finish(drawn: Any, _: Any) -> None:
+    figure = drawn.state
+    style_figure(figure)
+    for hover in figure.hover:
+        hover.limit = 1
+    for axes, grids, span in (
+        (figure.xaxis, figure.xgrid, figure.x_range),
+        (figure.yaxis, figure.ygrid, figure.y_range),
+    ):
+        for axis in axes:
+            if isinstance(axis, LogAxis) and isinstance(axis.ticker, LogTicker) and 0 < span.start < span.end:
+                axis.major_label_overrides = ticks = _log_ticks(span.start, span.end)
+                axis.ticker = grids.ticker = FixedTicker(ticks=list(ticks))
+
+
+def _log_ticks(low: float, high: float) -> dict[float, str]:
+    """Round numbers, written out. Below two decades Bokeh's own ticks are linear, and crowd at the top."""
+    decades = np.log10(high / low)
+    steps = (1, 1.5, 2, 3, 5, 7) if decades < 1 else (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3.5 else (1,)
+    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1, 1 + int(decades // 8))
+    return {tick: f"{tick:g}" for tick in (float(f"{step}e{power}") for power in powers for step in steps)}
 
 
 def panels(plots: list[Any], columns: int = 3) -> hv.Layout:

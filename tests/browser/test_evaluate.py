@@ -68,14 +68,14 @@ def wait_for_plot(page, text):
         "[...f.left, ...f.below].flatMap(axis => [axis.axis_label, ...(axis.major_label_overrides?.values() ?? [])])"
     )
     found = f"text => {FIGURES}.some(({{model: f}}) => [f.title?.text, ...{labels}].join().includes(text))"
-    page.wait_for_function(found, arg=text)
+    page.wait_for_function(found, arg=text, polling=300)
 
 
 def click_a_patient(page):
     """Click the highest point of the first plot of patients once its tooltip names them, and return who it is."""
     tooltip = page.locator(".bk-tooltip-content")
     for _ in range(60):  # the plots move until the last one is laid out
-        x, y, patient = page.wait_for_function(HIGHEST_POINT).json_value()
+        x, y, patient = page.wait_for_function(HIGHEST_POINT, polling=300).json_value()
         page.mouse.move(x + 1, y)
         page.mouse.move(x, y)
         with suppress(AssertionError):

@@ -28,8 +28,8 @@ def fitted():
         CENS=(frame.DV < 1).astype(int),
         DV=frame.DV.clip(lower=1),
     )
-    data = read(frame.rename(columns={"CRCL": r"\(CRCL\)"}), units=UNITS)
-    return fit(DCM("1cmt", ["WT", r"\(CRCL\)", "SMOKER"]), data, progress=False), data
+    data = read(frame.rename(columns={"CRCL": r"\(k\)CRCL"}), units=UNITS)
+    return fit(DCM("1cmt", ["WT", r"\(k\)CRCL", "SMOKER"]), data, progress=False), data
 
 
 def drawn(plot):
@@ -71,7 +71,7 @@ def test_users_text_is_shown_and_is_never_tex(fitted, name):
     shown = [text for text in texts(drawn(PLOTS_WITH_USERS_TEXT[name](*fitted))) if text]
     assert all(isinstance(text, str) and "$$" not in text and r"\(" not in text for text in shown)
     visible = " ".join(shown).replace("\u2060", "")
-    assert ODD[:11] in visible or r"\(CRCL\)" in visible
+    assert ODD[:11] in visible or r"\(k\)CRCL" in visible
 
 
 def test_diagnostics_draw_each_level_with_its_unit_and_work_without_ids(fitted):
@@ -92,6 +92,16 @@ def test_each_model_gets_its_own_boxes(fitted):
     drawn(boxes)
     first = boxes.Rectangles.B.data.sort_values("start").iloc[0]
     assert first["median"] == table.DV[(first.end > table.TIME) & (table.CENS == 0)].median()
+
+
+def test_a_short_log_axis_has_round_ticks_written_out():
+    figure = drawn(plots.theme.styled(hv.Curve([0.2, 3]), logy=True))
+    assert [text for tick, text in figure.yaxis.major_label_overrides.items() if 0.2 <= tick <= 3] == [
+        "0.2",
+        "0.5",
+        "1",
+        "2",
+    ]
 
 
 def test_the_trend_follows_a_line_exactly():
