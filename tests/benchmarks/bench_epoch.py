@@ -1,0 +1,58 @@
+"""An epoch of the paper's recipe on the surgical sample, on our exact solver and on batched torchdiffeq."""
+
+import time
+
+import numpy as np
+import torch
+from torchdiffeq import odeint
+
+import dcm_studio as dcm
+from dcm_studio.model import Design
+
+ZETA0 = {"CL": 150, "V1": 2500, "Q": 150, "V2": 2000}
+
+
+def median_seconds(work, repeats):
+    taken = []
+    for _ in range(repeats + 1):
+        start = time.process_time()
+        work()
+        taken.append(time.process_time() - start)
+    return np.median(taken[1:])
+
+
+def plain_torchdiffeq(model, data):
+    """What one would write without this package: all patients padded into one batch, at a loose tolerance."""
+    steps, _ = Design(model, data).schedule.steps({name: torch.ones(1, len(data)) for name in ZETA0})
+    lengths = np.diff(np.flatnonzero(steps.first), append=len(steps.first)).tolist()
+    dt, jump, rate = (torch.nn.utils.rnn.pad_sequence(x[0].split(lengths)) for x in (steps.dt, steps.jump, steps.rate))
+    nn, x, span = torch.nn, torch.rand(len(data), 3).double(), torch.tensor([0.0, 1.0]).double()
+    net = nn.Sequential(nn.Linear(3, 64), nn.SiLU(), nn.Linear(64, 16), nn.SiLU(), nn.Linear(16, 4)).double()
+    adam = torch.optim.Adam(net.parameters())
+
+    def epoch():
+        zeta = torch.tensor(list(ZETA0.values())) * (1 + nn.functional.celu(net(x), 0.999))
+        matrix = model.structure.rate_matrix(dict(zip(ZETA0, zeta.T, strict=True)))
+        amounts, loss = torch.zeros_like(jump[0]), 0
+        for h, added, infused in zip(dt[..., None], jump, rate, strict=True):
+
+            def change(_, a, h=h, infused=infused):
+                return h * ((matrix @ a[..., None])[..., 0] + infused)
+
+            amounts = odeint(change, amounts, span, rtol=1e-3, atol=1e-6)[-1] + added
+            loss = loss + (amounts[:, 0] / zeta[:, 1] - 1).square().mean()
+        adam.zero_grad(), loss.backward(), adam.step()
+
+    return epoch
+
+
+def main():
+    torch.set_num_threads(1)
+    data, model = dcm.sample("fviii-surgery"), dcm.DCM("2cmt", ["WT", "AGE", "BGO"], ZETA0, preset="paper")
+    training = dcm.Training(model, data)
+    ours, theirs = median_seconds(lambda: training.run(500), 3) / 500, median_seconds(plain_torchdiffeq(model, data), 5)
+    print(f"{theirs / ours:.0f}x: {ours * 1e3:.2f} ms an epoch against {theirs * 1e3:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
