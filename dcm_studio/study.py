@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
@@ -91,7 +92,7 @@ class Study:
     def to_bytes(self) -> bytes:
         members: dict[str, bytes] = {}
         # Runs usually share the study's data, which are then stored once.
-        datasets = list(dict.fromkeys(part.data for part in (self, *self.runs) if part.data is not None))
+        datasets = [data for data in dict.fromkeys([self.data, *(run.data for run in self.runs)]) if data is not None]
         folders: dict[Dataset | None, str] = {data: f"data/{index}/" for index, data in enumerate(datasets)}
         for data in datasets:
             if data not in _written:
@@ -123,6 +124,11 @@ class Study:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
             raise DCMError("This study file is damaged: a part of it is missing or cannot be read.") from error
+
+
+def file_name(title: str) -> str:
+    """A name for a study's file that every system accepts."""
+    return (re.sub(r"[^\w-]+", " ", Path(title).stem).strip() or "study") + SUFFIX
 
 
 def describe(path: Path) -> tuple[str, str]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import partial
-from pathlib import PurePath
 from typing import Any
 
 import panel_material_ui as pmui
@@ -16,14 +14,15 @@ from dcm_studio.app.state import StudioState
 from dcm_studio.app.view import View
 from dcm_studio.app.widgets import Html, Text, card, column, empty, grid, row
 from dcm_studio.app.worker import Job, Worker
-from dcm_studio.report import SECTIONS, Material, Report, tables
+from dcm_studio.dosing import Scenario
+from dcm_studio.report import SECTIONS, Material, Report, rxode2_code, tables
 from dcm_studio.report.script import script
-from dcm_studio.study import SUFFIX
+from dcm_studio.study import file_name
 
 # The sandbox keeps the report's scripts away from the app.
 _PREVIEW = """<iframe title="The report" sandbox="allow-scripts" srcdoc="{{ page }}" style="display: block; width: 100%;
 height: max(590px, 100vh - 160px); box-sizing: border-box; border: 1px solid var(--mui-palette-divider);
-border-radius: 8px; background: #eceff2"></iframe>"""
+border-radius: 8px; background: white"></iframe>"""
 _TICK = {"& .MuiCheckbox-root": {"py": 0.25}, "& .MuiFormControlLabel-label": {"fontSize": "13.5px"}, "mr": 0}
 
 
@@ -33,6 +32,7 @@ class ReportView(View):
         self.worker = Worker(self.state)
         self._form = Form(self.state)
         self._report: Report | None = None
+        self._subject: tuple[Any, ...] = ()
         self._choices: dict[str, Any] = {}
         self._preview = Html(_PREVIEW).fill(page="")
         busy = pmui.LinearProgress(
@@ -47,8 +47,7 @@ class ReportView(View):
             column(busy, self._preview, gap=0, styles={"position": "relative"}),
         )
         self.layout = column(self._empty, self._body)
-        self.follow(self._start_over, "fit", "data", "scenarios", "results")
-        self.follow(self._follow_choices, "settings")
+        self.follow(self._refresh, "fit", "data", "scenarios", "results", "settings")
 
     def html(self) -> str:
         """The report as it is set up now."""
@@ -64,7 +63,7 @@ class ReportView(View):
         }
         # Not saved with the study: the next report of it starts private again.
         self._identifiers = field(
-            pmui.Checkbox, "Show patient IDs, dates and unused columns", lambda _: self._start_over(), sx=_TICK
+            pmui.Checkbox, "Show patient IDs, dates and unused columns", lambda _: self._refresh(), sx=_TICK
         )
         self.state.param.watch(lambda _: self._identifiers.param.update(value=False), "new_study")
         self._save = download(
@@ -95,7 +94,7 @@ class ReportView(View):
         def table(suffix: str, name: str | None = None) -> Callable[[], bytes]:
             return lambda: tables.export(self._material(), suffix, name)
 
-        self._study = download(self.state, "Study", f"study{SUFFIX}", lambda: self.state.to_study().to_bytes())
+        self._study = download(self.state, "Study", file_name("study"), lambda: self.state.to_study().to_bytes())
         self._predictions = line(
             "Predictions",
             "PRED and IPRED of every sample, under the patients' own IDs. The workbook also holds the parameters.",
@@ -115,7 +114,7 @@ class ReportView(View):
                 "The model",
                 "A .dcm file to open here again, or R code for rxode2 and nlmixr2. Neither holds a patient's rows.",
                 ("Fit", "fit.dcm", lambda: self.state.fit.to_bytes()),
-                ("rxode2", "model.R", self._rxode2),
+                ("rxode2", "model.R", lambda: rxode2_code(self.state.fit).encode()),
             ),
             line(
                 "Script to repeat it",
@@ -131,35 +130,39 @@ class ReportView(View):
             styles={"gap": "0"},
         )
 
-    def _rxode2(self) -> bytes:
-        from dcm_studio.report import rxode2_code
-
-        return rxode2_code(self.state.fit).encode()
-
     def _material(self, identifiers: bool = False) -> Material:
         state, run = self.state, self.state.run
         return Material(
             run.fit,
             state.data if run.data is None else run.data,
             held_out=run.held_out,
-            scenarios=state.scenarios,
+            scenarios=self._scenarios(),
             results=state.results,
             identifiers=identifiers,
         )
 
-    def _start_over(self) -> None:
-        has_fit = self.state.fit is not None
-        self._empty.visible, self._body.visible = not has_fit, has_fit
-        self._report = Report(self._material(self._identifiers.value)) if has_fit else None
-        self._predictions.visible = self.state.data is not None
-        stem = re.sub(r"[^\w-]+", " ", PurePath(self.state.to_study().title).stem).strip()
-        self._study.filename = f"{stem or 'study'}{SUFFIX}"
-        self._preview.fill(page="")
-        self._write()
+    def _scenarios(self) -> tuple[Scenario, ...]:
+        """The pinned ones, and what is on the timeline now if it is not among them."""
+        pinned = self.state.scenarios
+        if not (edited := self.state.settings.get("scenario")):
+            return pinned
+        current = Scenario(**edited).replace(name="On the timeline")
+        return pinned if any(each.replace(name=current.name) == current for each in pinned) else (current, *pinned)
 
-    def _follow_choices(self) -> None:
-        if self.state.settings.get("report", {}) != self._choices:
-            self._write()
+    def _refresh(self) -> None:
+        state, identifiers = self.state, self._identifiers.value
+        self._empty.visible, self._body.visible = state.fit is None, state.fit is not None
+        subject = (state.fit, state.data, self._scenarios(), state.results, identifiers)
+        choices = state.settings.get("report", {})
+        if (subject, choices) == (self._subject, self._choices):
+            return
+        if subject != self._subject:
+            self._report = None if state.fit is None else Report(self._material(identifiers))
+            self._predictions.visible = state.data is not None
+            self._study.filename = file_name(state.to_study().title)
+            self._preview.fill(page="")
+        self._subject, self._choices = subject, choices
+        self._write()
 
     def _choose(self, **choices: Any) -> None:
         self.state.remember(report=self._choices | choices)
@@ -173,7 +176,6 @@ class ReportView(View):
         return [name for name in self._report.available if name not in self._choices.get("left_out", ())]
 
     def _write(self) -> None:
-        self._choices = self.state.settings.get("report", {})
         if (report := self._report) is None:
             self.worker.cancel()
             return

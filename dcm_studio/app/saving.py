@@ -54,7 +54,7 @@ class Autosave(param.Parameterized):
         state.param.watch(self._start_file, "new_study")
         state.param.watch(self._save, SAVED_PARAMETERS, precedence=2)
         # When training ends, `unfinished` is cleared just before the finished run is added. Never save that gap.
-        state.param.watch(lambda event: event.new and self._save(), "unfinished")
+        state.param.watch(lambda event: self._save() if event.new else None, "unfinished")
 
     def open(self, key: str) -> None:
         """Go on with a study from the shelf."""
@@ -88,7 +88,9 @@ class Autosave(param.Parameterized):
                 if (step := arguments.get("step")) in STEPS and is_open(state, step):
                     state.step = step
         self._page = pn.state.curdoc
-        pn.io.PeriodicCallback(callback=self._poll, period=POLL_MS, log=False, background=True).start()
+        timer = pn.io.PeriodicCallback(callback=self._poll, period=POLL_MS, log=False, background=True)
+        timer.start()
+        pn.state.on_session_destroyed(lambda _: timer.stop())
 
     def _restore(self, study: Study, revision: Revision | None) -> None:
         self._paused = True

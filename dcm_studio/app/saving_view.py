@@ -9,12 +9,13 @@ from typing import Any
 import panel as pn
 import param
 
+from dcm_studio.app.download import download
 from dcm_studio.app.form import button, upload
 from dcm_studio.app.saving import Autosave
 from dcm_studio.app.saving_shelf import Entry
 from dcm_studio.app.widgets import Html, Text, card, column, row
 from dcm_studio.archive import MAX_BYTES
-from dcm_studio.study import SUFFIX, Study
+from dcm_studio.study import SUFFIX, Study, file_name
 
 SHOWN_AT_FIRST, SHOWN_PER_CLICK = 4, 20
 _STATUS = {"": "", "saving": "Saving…", "saved": "Saved", "failed": "Not saved"}
@@ -62,20 +63,18 @@ class RecentStudies:
         def ask(asking: bool) -> None:
             offer.visible, question.visible = not asking, asking
 
-        small = {"size": "small"}
-        offer = row(
-            button("Open", partial(self._open, entry), **small),
-            button("Delete", partial(ask, True), color="default", **small),
-            gap=4,
-            width=210,
-            styles={"justify-content": "flex-end"},
+        def buttons(*objects: Any, **params: Any) -> pn.Row:
+            return row(*objects, gap=4, width=260, styles={"justify-content": "flex-end"}, **params)
+
+        shelf = self._autosave.shelf
+        offer = buttons(
+            button("Open", partial(self._open, entry), size="small"),
+            download(self._state, "Save a copy", file_name(entry.title), lambda: shelf.read(entry.key)[0]),
+            button("Delete", partial(ask, True), size="small"),
         )
-        question = row(
-            button("Delete for good", partial(self._delete, entry), color="error", **small),
-            button("Keep", partial(ask, False), color="default", **small),
-            gap=4,
-            width=210,
-            styles={"justify-content": "flex-end"},
+        question = buttons(
+            button("Delete for good", partial(self._delete, entry), color="error", size="small"),
+            button("Keep", partial(ask, False), size="small"),
             visible=False,
         )
         text = Html(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import panel as pn
+from panel.util import edit_readonly
 
 from dcm_studio.app.access import refusal
 from dcm_studio.app.saving import Autosave
@@ -53,7 +54,17 @@ def page(start: Study | None = None, *, models: Iterable[ODEModel] = ()) -> Stud
     studio = Studio(state=state)
     studio.header.append(save_status(autosave))
     studio.start_page.append(RecentStudies(autosave).layout)
+    pn.state.on_session_destroyed(lambda _: _let_go(studio))
     return studio
+
+
+def _let_go(studio: Studio) -> None:
+    """Cut the two ties by which the libraries would keep a closed session, and its patients, in memory for good."""
+    with edit_readonly(studio.page):
+        studio.page.busy = studio.state.param.training  # it followed the server's own flag
+    for pane in studio.page.select(pn.pane.HoloViews):  # Panel's clean-up does not reach below a Material page
+        for plot, _ in pane._plots.values():
+            plot.cleanup()
 
 
 def serve(

@@ -12,8 +12,8 @@ __all__ = [
     "Report",
     "rxode2_code",
     "to_csv",
-    "write_rxode2",
     "write_report",
+    "write_rxode2",
     "write_script",
     "write_tables",
 ]

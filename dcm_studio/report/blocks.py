@@ -10,12 +10,13 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 from bokeh.embed import json_item
-from bokeh.models import HoverTool
+from bokeh.models import ColumnDataSource, HoverTool
 
 from dcm_studio.plots import theme
 
 # Figures have a fixed size, because a browser that prints does not give them the time to lay out again.
 WIDTH, GAP = 780, 12
+MOST_VECTOR_MARKS = 600  # vectors print sharply, but thousands of them are slow to open
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Facts:
 
 @dataclass(frozen=True)
 class Tiles:
-    """Large figures, each above its label."""
+    """Large figures as (value, unit, label)."""
 
-    items: Mapping[str, str]
+    items: Iterable[tuple[str, str, str]]
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,15 @@ class Markup:
 
 
 class Table:
-    def __init__(self, frame: pd.DataFrame, caption: str = "") -> None:
+    def __init__(self, frame: pd.DataFrame, caption: str = "", print_only: bool = False) -> None:
         frame = frame.replace("", np.nan).dropna(axis=1, how="all")
-        self.caption, self.names = caption, list(frame.columns)
+        self.caption, self.names, self.print_only = caption, list(frame.columns), print_only
         self.numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
         self.rows = [[figure(cell) for cell in row] for row in frame.itertuples(index=False)]
 
 
 class Figure:
-    """HoloViews plots side by side, drawn as vectors so that they print sharply."""
+    """HoloViews plots side by side. They keep their tooltips and lose their toolbars."""
 
     def __init__(self, plots: Iterable[Any], caption: str, columns: int = 2, height: int | None = None) -> None:
         plots = list(plots)
@@ -73,10 +74,16 @@ class Figure:
 
     def _panel(self, plot: Any, height: int | None) -> dict[str, Any]:
         drawn = hv.render(plot, backend="bokeh")
-        drawn.update(sizing_mode="fixed", width=self.width, height=height or drawn.height, output_backend="svg")
+        drawn.update(sizing_mode="fixed", width=self.width, height=height or drawn.height)
+        sources = drawn.select(ColumnDataSource)
+        if max((source.length or 0 for source in sources), default=0) <= MOST_VECTOR_MARKS:
+            drawn.output_backend = "svg"
         drawn.update(toolbar_location=None, context_menu=None)
         hovers = [tool for tool in drawn.tools if isinstance(tool, HoverTool)]
         drawn.toolbar.update(tools=hovers, active_drag=None, active_scroll=None, active_tap=None)
+        for legend in drawn.legend:
+            # Until it is painted, a legend's vector symbol is so large that it leaves the plot no room to paint it.
+            legend.stylesheets = [f"svg {{ width: {legend.glyph_width}px; height: {legend.glyph_height}px; }}"]
         return {"height": drawn.height, "item": json_item(drawn, theme=theme.bokeh_theme())}
 
 
@@ -94,6 +101,11 @@ def figure(value: Any) -> str:
     if not 1e-5 <= abs(value) < 1e9:
         return f"{value:.3g}"
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:#.3g}".rstrip(".")
+
+
+def turned(table: pd.DataFrame) -> pd.DataFrame:
+    """A wide table with few rows on its side, so that it fits the page. Its first column becomes the header."""
+    return table.set_index(table.columns[0]).T.rename_axis("").reset_index(allow_duplicates=True)
 
 
 def count(number: int, noun: str) -> str:

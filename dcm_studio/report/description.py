@@ -53,7 +53,7 @@ _ERRORS = {
 
 def structure_in_words(material: Material) -> str:
     structure = material.fit.structure
-    if not hasattr(structure, "transits"):
+    if material.has_own_model:
         return f"the custom model {structure.name}"
     options = [words for option, words in _OPTIONS.items() if structure.has(option)]
     size = ("one", "two", "three")[structure.compartments - 1]
@@ -108,7 +108,7 @@ def model_section(material: Material) -> Iterator[Block]:
     lines = [
         (f"d {state} / dt", change.replace("*", "·").replace("- ", "− ")) for state, change in structure.equations()
     ]
-    if hasattr(structure, "transits"):
+    if not material.has_own_model:
         scale = "" if fit.units.scale == 1 else f"{fit.units.scale:g} · "
         lines.append(("C", f"{scale}central / V1"))
     measured = "(C + BASE)" if "BASE" in structure.parameters else "C"
@@ -127,7 +127,7 @@ def _covariate_model(material: Material) -> str:
     assay = f" The factor ASSAY on the measurement depends on {listing(model.assay)}." if model.assay else ""
     if not model.covariates:
         return f"All patients share the same typical parameters.{assay}"
-    if not fit.epochs:
+    if not fit.fingerprint:
         how = "the effects that were entered"
     elif model.is_paper:
         how = "one neural network, as in Janssen et al. (2022)"
@@ -149,7 +149,7 @@ def parameter_section(material: Material) -> Iterator[Block]:
         "Estimate": table.estimate,
         "95% interval": (table.lower.map(figure) + " to " + table.upper.map(figure)).where(estimated),
         "ω (SD of log)": table.omega,
-        "Shrinkage": table.shrinkage.map("{:z.0%}".format, na_action="ignore"),
+        "Shrinkage (%)": (100 * table.shrinkage).round().astype("Int64"),
         "Treated as": [_treatment(material, name) for name in table.parameter],
     }
     patient = ", ".join(
@@ -157,7 +157,10 @@ def parameter_section(material: Material) -> Iterator[Block]:
     )
     yield Table(pd.DataFrame(columns), f"Typical values{f' of the reference patient ({patient})' if patient else ''}.")
 
-    facts = {"Residual error (SD)": str(fit.error)}
+    error, unit = fit.error, fit.units.label("concentration")
+    sizes = {"additive": f"σ_add {figure(error.additive)} {unit}", "proportional": f"σ_prop {error.proportional:.1%}"}
+    size = f"σ {figure(error.proportional)}" if error.kind == "lognormal" else listing(sizes[p] for p in error.parts)
+    facts = {"Residual error": f"{error.kind}: {size}"}
     if fit.ofv is not None:
         facts["OFV"] = f"{fit.ofv:,.1f} (−2 log likelihood, as NONMEM prints it)"
     spread = np.sqrt(np.diag(fit.omega))
@@ -165,7 +168,7 @@ def parameter_section(material: Material) -> Iterator[Block]:
     if pairs := [f"{a} and {b} {value:.2f}" for (a, b), value in correlation.dropna().items() if value]:
         facts["Correlations of η"] = "; ".join(pairs)
     yield Facts(facts)
-    yield Notes(fit.notes, warning=True)
+    yield Notes(fit.notes)
 
 
 def _treatment(material: Material, name: str) -> str:
@@ -176,7 +179,7 @@ def _treatment(material: Material, name: str) -> str:
         return "fixed" if setting.fixed else f"the column {setting.column}"
     if setting.covariates is not None:
         words.append(f"depends on {listing(setting.covariates)}" if setting.covariates else "shared by all")
-    if name in model.zeta0 and material.fit.epochs:
+    if name in model.zeta0 and material.fit.fingerprint:
         words.append(f"ζ0 {model.zeta0[name]:g}")
     words += [f"{sign} {bound:g}" for sign, bound in zip("≥≤", setting.bounds, strict=True) if bound is not None]
     return ", ".join(words)
@@ -184,7 +187,7 @@ def _treatment(material: Material, name: str) -> str:
 
 def repeat_section(material: Material) -> Iterator[Block]:
     fit, facts = material.fit, {}
-    if fit.epochs:
+    if fit.fingerprint:
         ending = "converged" if fit.converged else "stopped"
         facts["Training"] = f"{fit.model.preset} preset, seed {fit.seed}, {ending} after {count(fit.epochs, 'epoch')}"
     if material.data is not None:

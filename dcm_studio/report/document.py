@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cache
+from operator import attrgetter
 from threading import Lock
 from typing import NamedTuple
 
 import jinja2
-from bokeh.resources import Resources
+from bokeh.util.paths import static_path
 
 from dcm_studio import analysis
 from dcm_studio.data import SAMPLES
@@ -27,13 +28,13 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
-    "data": Section("Data and audit", description.data_section, lambda material: material.data is not None),
+    "data": Section("Data and audit", description.data_section, attrgetter("parts")),
     "model": Section("Structure and equations", description.model_section),
     "parameters": Section("Parameters", description.parameter_section),
-    "validation": Section("Validation", evidence.validation_section, evidence.scored_parts),
-    "diagnostics": Section("Diagnostics", evidence.diagnostics_section, evidence.scored_parts),
-    "patients": Section("Individual patients", evidence.patients_section, evidence.scored_parts),
-    "effects": Section("Covariate effects", evidence.effects_section, lambda material: material.fit.covariates),
+    "validation": Section("Validation", evidence.validation_section, attrgetter("scored_parts")),
+    "diagnostics": Section("Diagnostics", evidence.diagnostics_section, attrgetter("scored_parts")),
+    "patients": Section("Individual patients", evidence.patients_section, attrgetter("scored_parts")),
+    "effects": Section("Covariate effects", evidence.effects_section, attrgetter("fit.covariates")),
     "scenarios": Section("Dosing scenarios", scenario_section),
     "repeat": Section("How to repeat this", description.repeat_section),
 }
@@ -63,7 +64,7 @@ class Report:
     @property
     def title(self) -> str:
         sample = self.material.sample
-        return f"Pharmacokinetic model: {SAMPLES[sample].title}" if sample else "Pharmacokinetic model"
+        return SAMPLES[sample].title if sample else "Pharmacokinetic model"
 
     def section(self, name: str) -> list[Block]:
         with self._lock:  # the app may ask for the download while the preview is still being written
@@ -96,28 +97,28 @@ def _overview(material: Material, scores: bool) -> Iterator[Block]:
         text += f" of {count(len(parts[TRAINING]), 'patient')}"
         text += f", with {len(parts[HELD_OUT]):,} more held out to test it" if HELD_OUT in parts else ""
     else:
-        text += ", trained earlier" if fit.epochs else ", entered from stated values"
+        text += ", trained earlier" if fit.fingerprint else ", entered from stated values"
         text += "" if material.data is None else f" and applied here to {count(len(material.data), 'patient')}"
     yield text + (f". Its covariates: {listing(fit.covariates)}." if fit.covariates else ". It uses no covariates.")
 
     if scores:
-        scored = evidence.scored_parts(material)
+        scored = material.scored_parts
         name = HELD_OUT if HELD_OUT in scored else next(iter(scored))
         score, unit = analysis.evaluate(fit, scored[name]).estimate, fit.units.label("concentration")
         yield Tiles(
-            {
-                f"of the levels of {_WHO[name]} are predicted within 30%": f"{score.within_30:.0f}%",
-                "root mean squared error, from covariates alone": f"{figure(score.rmse)} {unit}",
-                "bias: prediction minus level, on average": f"{figure(score.bias)} {unit}".replace("-", "−", 1),
-            }
+            [
+                (f"{score.within_30:.0f}", "%", f"of the levels of {_WHO[name]} are predicted within 30%"),
+                (figure(score.rmse), unit, "root mean squared error, from covariates alone"),
+                (figure(score.bias).replace("-", "−", 1), unit, "bias: prediction minus level, on average"),
+            ]
         )
         results = material.results.values()
         yield Notes([f"{r.title}. {r.verdict[0]}" for r in results if isinstance(r, analysis.Validation) and r.verdict])
-    if fit.epochs and not fit.converged:
+    if fit.fingerprint and not fit.converged:
         yield Notes([f"Training was stopped after {count(fit.epochs, 'epoch')}, before it had converged."], True)
 
 
 @cache
 def _bokeh() -> str:
     """BokehJS alone. Panel's own export would add megabytes, and ask a CDN for its style sheets."""
-    return "\n".join(Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw)
+    return (static_path() / "js" / "bokeh.min.js").read_text(encoding="utf-8")

@@ -8,26 +8,21 @@ import numpy as np
 import pandas as pd
 
 from dcm_studio import analysis, plots
-from dcm_studio.data import Dataset
-from dcm_studio.report.blocks import Block, Figure, Heading, Notes, Table, count
+from dcm_studio.report.blocks import Block, Figure, Heading, Notes, Table, count, turned
 from dcm_studio.report.material import HELD_OUT, OTHER, Material
 
 MOST_PROFILES, MOST_CHECKED_LEVELS = 6, 5000
 _SELECTIONS = {"structures": "Comparison of structures", "covariates": "Covariate screen"}
 
 
-def scored_parts(material: Material) -> dict[str, Dataset]:
-    return {name: part for name, part in material.parts.items() if (part.observations.CENS == 0).any()}
-
-
 def validation_section(material: Material) -> Iterator[Block]:
-    fit, parts = material.fit, scored_parts(material)
+    fit, parts = material.fit, material.scored_parts
     assert material.data is not None
     band = analysis.Band.for_data(material.data)
     scores = {name: analysis.evaluate(fit, part, band=band) for name, part in parts.items()}
     unit = fit.units.label("concentration")
     yield Table(
-        analysis.score_table(pd.concat(scores, names=["patients"]).reset_index(), by="patients"),
+        turned(analysis.score_table(pd.concat(scores, names=["patients"]).reset_index(), by="patients")),
         "Predictions from doses and covariates alone against the measured levels, with 95% intervals over patients. "
         f"Bias is prediction minus level{f'; bias and RMSE are in {unit}' if unit else ''}. The band is {band}.",
     )
@@ -40,7 +35,7 @@ def validation_section(material: Material) -> Iterator[Block]:
         if isinstance(result, analysis.Validation):
             yield Heading(result.title)
             yield Notes(result.verdict)
-            yield Table(result.table, f"Scores with 95% intervals. The band is {result.band}.")
+            yield Table(turned(result.table), f"Scores with 95% intervals. The band is {result.band}.")
             boxes = plots.residual_boxes(result.predictions, result.band, units=fit.units)
             yield Figure([boxes], "Residuals of unseen patients over time. The green area is the accuracy band.")
         elif isinstance(result, analysis.Replicates):
@@ -74,8 +69,8 @@ def diagnostics_section(material: Material) -> Iterator[Block]:
     own = " and with each patient's own levels (IPRED)" if fit.random else ""
     yield Figure(
         [plots.observed_vs_predicted(table, kind, units=units) for kind in kinds],
-        f"All {count(len(data), 'patient')}' levels against the prediction from covariates alone (PRED){own}. "
-        "The red trend should follow the grey line of identity.".replace("patient'", "patient's"),
+        f"The levels of {count(len(data), 'patient')} against the prediction from covariates alone (PRED){own}. "
+        "The red trend should follow the grey line of identity.",
         height=330,
     )
     yield Figure(
@@ -98,7 +93,7 @@ def diagnostics_section(material: Material) -> Iterator[Block]:
 
 def patients_section(material: Material) -> Iterator[Block]:
     """Patients from the best fitted to the worst, so that nobody picks flattering ones."""
-    fit, parts = material.fit, scored_parts(material)
+    fit, parts = material.fit, material.scored_parts
     data = parts.get(HELD_OUT) or next(iter(parts.values()))
     table = analysis.predictions(fit, data).query("CENS == 0")
     order = ((table.PRED - table.DV) ** 2).groupby(table.ID).mean().sort_values().index

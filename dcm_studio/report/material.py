@@ -53,6 +53,17 @@ class Material:
         return parts
 
     @cached_property
+    def scored_parts(self) -> dict[str, Dataset]:
+        """Those with a level to compare a prediction with."""
+        return {name: part for name, part in self.parts.items() if (part.observations.CENS == 0).any()}
+
+    @property
+    def has_own_model(self) -> bool:
+        from dcm_studio.kinetics import ODEModel  # late, so that a table can be saved without torch
+
+        return isinstance(self.fit.structure, ODEModel)
+
+    @cached_property
     def sample(self) -> str | None:
         """The name of the sample study, if the data are one, unchanged."""
         if self.data is None or self.data.name not in SAMPLES:
@@ -83,9 +94,12 @@ class Material:
         return {old: f"{prefix}{number:0{len(str(len(ids)))}}" for old, number in zip(ids, numbers, strict=True)}
 
     def shareable(self, scenario: Scenario) -> Scenario:
+        def trimmed(occasion: Any) -> Any:
+            rows = [{k: v for k, v in row.items() if k == "TIME" or self.shows(k)} for row in occasion.covariates]
+            return occasion.replace(covariates=rows)
+
+        scenario = scenario.completed(self.fit, self.data)
         if self.identifiers:
             return scenario
-        used = ("TIME", *self.fit.covariates)
-        covariates = [{name: value for name, value in row.items() if name in used} for row in scenario.covariates]
-        weight = scenario.weight if scenario.weight in used else None
-        return scenario.replace(patient=None, covariates=covariates, weight=weight)
+        weight = scenario.weight if scenario.weight in self.fit.covariates else None
+        return trimmed(scenario).replace(patient=None, weight=weight, earlier=list(map(trimmed, scenario.earlier)))

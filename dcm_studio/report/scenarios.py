@@ -10,10 +10,11 @@ from dcm_studio import plots
 from dcm_studio.data import Units
 from dcm_studio.dosing import Scenario, compare_scenarios
 from dcm_studio.plots.theme import with_unit
-from dcm_studio.report.blocks import Block, Figure, Heading, Markup, Notes, Table, count
+from dcm_studio.report.blocks import Block, Figure, Heading, Markup, Notes, Table, count, turned
 from dcm_studio.report.material import Material
 
 MOST_TIMELINES, MOST_DOSES = 4, 30
+_HINT = "Try it: drag a dose sideways for its time, or up and down for its amount. Reloading the page undoes that."
 
 
 def scenario_section(material: Material) -> Iterator[Block]:
@@ -22,23 +23,21 @@ def scenario_section(material: Material) -> Iterator[Block]:
     if not scenarios:
         scenarios = (material.shareable(Scenario.typical(fit, material.data)),)
         yield "No scenario was pinned, so this is the median patient on an example regimen."
-    table = compare_scenarios(fit, scenarios).replace({"Target": {"none": ""}}).set_index("Scenario")
-    comparison = Table(
-        table.dropna(axis=1, how="all").T.rename_axis("").reset_index(), "Predicted exposure under each scenario."
-    )
     timelines = [plots.timeline_html(fit, scenario) for scenario in scenarios[:MOST_TIMELINES]]
     if len(scenarios) > 1 or not timelines[0]:
         yield Figure([plots.scenarios(fit, scenarios)], "Predicted levels under each scenario.", height=340)
-        yield comparison
+        table = compare_scenarios(fit, scenarios).dropna(axis=1, how="all")
+        yield Table(turned(table) if len(table) <= 4 else table, "Predicted exposure under each scenario.")
     for index, scenario in enumerate(scenarios):
         yield Heading(scenario.name)
         yield _patient(material, scenario)
         yield Notes(fit.outside(scenario.covariate_table(fit)), warning=True)
-        if index < len(timelines) and (timeline := timelines[index]):
-            yield Markup(f'<div class="timeline">{timeline}</div>')
-        if len(scenario.regimen):
-            more = f" The last {MOST_DOSES} are shown." if len(scenario.regimen) > MOST_DOSES else ""
-            yield Table(_doses(scenario, fit.units).tail(MOST_DOSES), f"The doses of {scenario.name} as saved.{more}")
+        if timeline := timelines[index] if index < len(timelines) else None:
+            yield Markup(f'<div class="timeline"><p class="hint">{_HINT}</p>{timeline}</div>')
+        if len(doses := _doses(scenario, fit.units)):
+            more = f" The last {MOST_DOSES} of {len(doses)} are shown." if len(doses) > MOST_DOSES else ""
+            # On screen the timeline has a table of its own.
+            yield Table(doses.tail(MOST_DOSES), f"The doses of {scenario.name}, as saved.{more}", bool(timeline))
 
 
 def _patient(material: Material, scenario: Scenario) -> str:

@@ -55,8 +55,7 @@ def _reading(material: Material) -> Iterator[str]:
 
 def _fitting(material: Material) -> Iterator[str]:
     fit, parts = material.fit, material.parts
-    is_own = not hasattr(fit.structure, "transits")
-    if is_own:
+    if is_own := material.has_own_model:
         yield "own_model = ...  # put your ODEModel here: its code is never saved"
     if HELD_OUT in parts:
         yield from _splitting(material)
@@ -64,7 +63,7 @@ def _fitting(material: Material) -> Iterator[str]:
         yield "# This model was not trained on these data: save it as fit.dcm beside the script."
         yield f'fit = dcm.load("fit.dcm"{", models=[own_model]" * is_own})'
     else:
-        yield f"model = {_model(fit.model)}"
+        yield f"model = {_model(fit.model, is_own)}"
         patients = "train, validation=held_out" if HELD_OUT in parts else "data"
         yield f"fit = dcm.fit(model, {patients}, seed={fit.seed}, epochs={fit.epochs})"
     yield "print(fit)"
@@ -86,41 +85,38 @@ def _splitting(material: Material) -> Iterator[str]:
 def _judging(material: Material) -> Iterator[str]:
     parts = material.parts
     tested = "held_out" if HELD_OUT in parts else "data"
-    if parts and ((parts.get(HELD_OUT) or material.data).observations.CENS == 0).any():  # type: ignore[union-attr]
+    if material.scored_parts and (HELD_OUT in material.scored_parts or HELD_OUT not in parts):
         yield f"print(dcm.evaluate(fit, {tested}))"
-    if TRAINING not in parts:
-        return
-    train, model, data = _Source("train" if HELD_OUT in parts else "data"), _Source("fit.model"), _Source("data")
-    for name, result in material.results.items():
-        if isinstance(result, analysis.Selection):
-            yield from _selecting(material, name, list(result.table.candidate))
-            continue
-        band = {}
-        if result.band != analysis.Band.for_data(material.data):  # type: ignore[arg-type]
-            band = {"band": _Source(_call("dcm.analysis.Band", **vars(result.band)))}
-        if isinstance(result, analysis.Replicates):
-            call = _call("dcm.analysis.replicate", model, train, _Source(tested), seeds=len(result.scores), **band)
-        elif "fold" in result.predictions:
-            call = _call("dcm.cross_validate", model, data, folds=result.predictions.fold.nunique(), **band)
-        else:
-            yield "# With the second study read as `other`:"
-            yield f"# print(dcm.analysis.validate(fit, other, training={train}))"
-            continue
-        yield f"print({call})"
+    if TRAINING in parts:
+        yield from (_analysis(material, result) for result in material.results.values())
 
 
-def _selecting(material: Material, name: str, candidates: list[str]) -> Iterator[str]:
+def _analysis(material: Material, result: Any) -> str:
+    """The line that gives a result again."""
     assert material.data is not None
-    folds = min(5, material.data.observations.ID.nunique())
-    arguments = (_Source("fit.model"), _Source("data"))
-    if name == "structures":
-        own = None if hasattr(material.fit.structure, "transits") else material.fit.structure.name
-        structures = [_Source("own_model") if each == own else each for each in candidates]
-        yield f"print({_call('dcm.compare_structures', *arguments, structures, folds=folds)})"
-    elif all(map(material.shows, columns := [each for each in material.data.covariates if each in candidates])):
-        yield f"print({_call('dcm.screen_covariates', *arguments, columns, folds=folds)})"
+    train = "train" if HELD_OUT in material.parts else "data"
+    options, arguments = dict(getattr(result, "options", {})), [_Source("fit.model"), _Source("data")]
+    columns = [options["folds"]] if isinstance(options.get("folds"), str) else []
+    if hasattr(result, "band") and result.band != analysis.Band.for_data(material.data):
+        options["band"] = _Source(_call("dcm.analysis.Band", **vars(result.band)))
+
+    if isinstance(result, analysis.Replicates):
+        function, options["seeds"] = "analysis.replicate", len(result.scores)
+        arguments[1:] = _Source(train), _Source("held_out" if HELD_OUT in material.parts else "data")
+    elif "folds" not in options:
+        return f"# With the second study read as `other`: print(dcm.analysis.validate(fit, other, training={train}))"
+    elif isinstance(result, analysis.Validation):
+        function = "cross_validate"
+    elif screened := [each for each in result.table.candidate if each in material.data.covariates]:
+        function, options["candidates"] = "screen_covariates", screened
+        columns += screened
     else:
-        yield "# The covariate screen is left out here, since it names columns that the model does not use."
+        own = material.fit.structure.name if material.has_own_model else None
+        function = "compare_structures"
+        options["structures"] = [_Source("own_model") if each == own else each for each in result.table.candidate]
+    if not all(map(material.shows, columns)):
+        return f"# dcm.{function} is left out here, since it names columns that the model does not use."
+    return f"print({_call(f'dcm.{function}', *arguments, **options)})"
 
 
 def _dosing(material: Material) -> Iterator[str]:
@@ -130,9 +126,9 @@ def _dosing(material: Material) -> Iterator[str]:
         yield "print(dcm.dosing.compare_scenarios(fit, scenarios).to_string())"
 
 
-def _model(model: Any) -> str:
+def _model(model: Any, is_own: bool) -> str:
     structure = model.structure
-    if not hasattr(structure, "transits"):
+    if is_own:
         structure = _Source(f"own_model.naming({list(structure.extra)})" if structure.extra else "own_model")
     elif settings := _changed(structure, but="name"):
         structure = _Source(_call("dcm.Structure", structure.name, **settings))
