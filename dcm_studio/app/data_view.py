@@ -52,7 +52,7 @@ class DataView(View):
         super().__init__(state, **values)
         self.worker = Worker(self.state)
         self._reading: Reading | None = None
-        self._details: Details | None = None
+        self.details: Details | None = None  # built with the first file, so that the start page is quick
         self._back = button("Back to the open study", self._show_loaded, icon="arrow_back")
         self.start_page = column(self._back, start_page(self.state, self.open_file, self.open_sample))
         self.layout = column(progress_row(self.worker), self.start_page)
@@ -69,14 +69,6 @@ class DataView(View):
         assert self._reading
         same_sheet = options.get("sheet") == self._reading.options.get("sheet")
         self._read(replace(self._reading, options=options, source=self._reading.source if same_sheet else None))
-
-    @property
-    def details(self) -> Details:
-        """Built with the first file, so that the start page is quick."""
-        if self._details is None:
-            self._details = Details(self.state, self.reread, self._choose_other, self._show_loaded)
-            self.layout.append(self._details.layout)
-        return self._details
 
     def _read(self, reading: Reading) -> None:
         def work(_: Job) -> Reading:
@@ -105,14 +97,18 @@ class DataView(View):
 
     def _show(self, reading: Reading) -> None:
         self._reading = reading
+        self.details = self.details or Details(self.state, self.reread, self._choose_other, self._show_loaded)
         self.details.show(reading)
+        # Filled first: the page cannot take a change to a widget that came and went in one update.
+        if self.details.layout not in self.layout.objects:
+            self.layout.append(self.details.layout)
         self.start_page.visible, self.details.layout.visible = False, True
         self.state.data_page = "unread" if reading.data is None else "read"
 
     def _choose_other(self) -> None:
         self._back.visible, self.start_page.visible = self.state.data is not None, True
-        if self._details:
-            self._details.layout.visible = False
+        if self.details:
+            self.details.layout.visible = False
         self.state.data_page = "start"
 
 

@@ -55,6 +55,23 @@ class Form:
 
     def field(self, kind: type, label: str, edited: Callable[[Any], Any], **params: Any) -> Any:
         """A small widget that calls `edited(value)` when the user changes it."""
+        return self._widget(kind, label, lambda event: edited(event.new), params)
+
+    def number(self, label: str, edited: Callable[[Any], Any], kind: type = float, **params: Any) -> NumberField:
+        """A number that may be left empty. Other text is refused, and the field goes back to what is in force."""
+
+        def parse(event: Any) -> None:
+            try:
+                value = parse_number(event.obj.label, event.new, kind)
+            except DCMError:
+                with self.showing():
+                    event.obj.value = event.old
+                raise
+            edited(value)
+
+        return self._widget(NumberField, label, parse, params)
+
+    def _widget(self, kind: type, label: str, edited: Callable[[Any], Any], params: dict[str, Any]) -> Any:
         size = {} if {"width", "sizing_mode"} & set(params) else {"sizing_mode": "stretch_width"}
         look = {"sx": _SHOW_PLACEHOLDER} if "placeholder" in params else {}
         small = {"visual_size" if kind is pmui.MultiChoice else "size": "small"}
@@ -63,14 +80,10 @@ class Form:
         def report(event: Any) -> None:
             if not self._showing:
                 with self._state.guard():
-                    edited(event.new)
+                    edited(event)
 
         widget.param.watch(report, "value")
         return widget
-
-    def number(self, label: str, edited: Callable[[Any], Any], kind: type = float, **params: Any) -> NumberField:
-        """A number that may be left empty."""
-        return self.field(NumberField, label, lambda text: edited(parse_number(label, text, kind)), **params)
 
     @contextmanager
     def showing(self) -> Iterator[None]:

@@ -30,14 +30,14 @@ class StructurePicker:
     def __init__(self, state: StudioState, changed: Callable[[Any], None]) -> None:
         self._state, self._changed = state, changed
         self._form = form = Form(state)
-        self._own = form.field(pmui.Select, "Equations", self._pick)
-        self._size = form.field(pmui.Select, "Compartments", self._pick, options=[1, 2, 3], width=120)
-        self._route = form.field(pmui.Select, "Route", self._pick, options=_ROUTES)
-        self._lag = form.field(pmui.Checkbox, "Lag time", self._pick, width=120)
-        self._saturable = form.field(pmui.Checkbox, "Michaelis-Menten elimination", self._pick)
-        self._built_in = column(row(self._size, self._route), row(self._lag, self._saturable), gap=2)
+        self.own = form.field(pmui.Select, "Equations", self._pick)
+        self.size = form.field(pmui.Select, "Compartments", self._pick, options=[1, 2, 3], width=120)
+        self.route = form.field(pmui.Select, "Route", self._pick, options=_ROUTES)
+        self.lag = form.field(pmui.Checkbox, "Lag time", self._pick, width=120)
+        self.saturable = form.field(pmui.Checkbox, "Michaelis-Menten elimination", self._pick)
+        self._built_in = column(row(self.size, self.route), row(self.lag, self.saturable), gap=2)
         self._diagram = Html('<div class="diagram">{{ svg }}</div>')
-        self.layout = column(self._own, self._built_in, self._diagram, gap=8)
+        self.layout = column(self.own, self._built_in, self._diagram, gap=8)
 
     def show(self, structure: Any) -> None:
         self._structure = structure
@@ -45,19 +45,19 @@ class StructurePicker:
         self._models = {model.name: model for model in (*self._state.models, *([] if built_in else [structure]))}
         with self._form.showing():
             choice = BUILT_IN if built_in else structure.name
-            self._own.param.update(options=[BUILT_IN, *self._models], value=choice, visible=bool(self._models))
+            self.own.param.update(options=[BUILT_IN, *self._models], value=choice, visible=bool(self._models))
             if built_in:
-                self._size.value = structure.compartments
-                self._route.value = "".join(f"-{o}" for o in ("oral", "zero", "transit") if structure.has(o))
-                self._lag.value, self._saturable.value = structure.has("lag"), structure.has("mm")
+                self.size.value = structure.compartments
+                self.route.value = "".join(f"-{o}" for o in ("oral", "zero", "transit") if structure.has(o))
+                self.lag.value, self.saturable.value = structure.has("lag"), structure.has("mm")
         self._diagram.fill(svg=Markup(diagram(structure)))  # the diagram escapes the names in it
 
     def _pick(self, _: Any) -> None:
         old = self._structure
-        if self._own.value != BUILT_IN:
-            self._changed(self._models[self._own.value])
+        if self.own.value != BUILT_IN:
+            self._changed(self._models[self.own.value])
             return
-        name = f"{self._size.value}cmt{self._route.value}{'-lag' * self._lag.value}{'-mm' * self._saturable.value}"
+        name = f"{self.size.value}cmt{self.route.value}{'-lag' * self.lag.value}{'-mm' * self.saturable.value}"
         new = Structure(name)
         if isinstance(old, Structure):
             # A depot renumbers the compartments, and with them the dose modifiers.

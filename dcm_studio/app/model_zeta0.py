@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import panel as pn
 import panel_material_ui as pmui
 from bokeh.models import ColumnDataSource
 
@@ -181,6 +182,8 @@ class Zeta0Panel:
             "y": y,
             "log": np.where(y > 1e-4 * y.max(initial=0), y, np.nan),
         }
+
+        pn.io.push_notebook(self._plot)  # a notebook sends Bokeh's own changes only when told to
 
     def _switch_scale(self, log: bool) -> None:
         if self._data is None:

@@ -15,6 +15,7 @@ from panel.viewable import Viewer
 from dcm_studio import app
 from dcm_studio.app.embedding import load_extensions
 from dcm_studio.app.guide import advice, is_done, is_open
+from dcm_studio.app.island import Island
 from dcm_studio.app.state import STEPS, StudioState
 from dcm_studio.app.style import THEME
 from dcm_studio.app.view import View, message_bar
@@ -138,10 +139,13 @@ class Studio(Viewer):
             state.message = None
         with state.guard(), pn.io.hold():
             # Visited views stay on the page, hidden, so that going back is instant.
+            layout = self.view(state.step).layout
             for step, view in self._views.items():
-                view.visible = view.layout.visible = step == state.step
-            if (shown := self.view(state.step).layout) not in self._stage.objects:
-                self._stage.append(shown)
+                view.visible = step == state.step
+            for island in self._stage:
+                island.visible = island.content is layout
+            if not any(island.visible for island in self._stage):
+                self._stage.append(Island(layout))
 
 
 def _warm_up() -> None:

@@ -60,6 +60,10 @@ class LivePlots:
         return plot, finished(plot, dots)
 
     def show(self, picture: Picture | None) -> None:
+        self._fill(picture)
+        pn.io.push_notebook(self.layout)  # a notebook sends Bokeh's own changes only when told to
+
+    def _fill(self, picture: Picture | None) -> None:
         tables = {"train": picture and picture.train, "held_out": picture and picture.held_out}
         for key, table in tables.items():
             table = pd.DataFrame(columns=_COLUMNS) if table is None else table[table.CENS == 0]

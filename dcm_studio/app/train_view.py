@@ -102,8 +102,7 @@ class TrainView(View):
 
     def _summary(self) -> Any:
         self._parameters, self._scores, self._error, self._notes = Sheet(), Figures(), Text(kind="muted"), Html(_NOTES)
-        about = "A .dcm file holds the model, and no patient's rows."
-        save = download(self.state, "Save the fit", "fit.dcm", lambda: self.state.fit.to_bytes(), description=about)
+        save = download(self.state, "Save the fit", "fit.dcm", lambda: self.state.fit.to_bytes())
         self._scores_card = card(
             "On held-out patients", self._scores, help="Predicted from covariates and doses alone."
         )

@@ -9,6 +9,7 @@ import param
 from panel.viewable import Viewer
 
 from dcm_studio.app.embedding import load_extensions
+from dcm_studio.app.island import Island
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.style import GAP, THEME
 from dcm_studio.app.widgets import Notice, row
@@ -67,7 +68,7 @@ class View(Viewer):
         load_extensions()
         return pmui.Column(
             message_bar(self.state),
-            self.layout,
+            Island(self.layout),
             theme_config=THEME,
             sizing_mode="stretch_width",
             sx={"gap": f"{GAP}px", "p": 1.5, "bgcolor": "background.default", "--bokeh-font-size": "13px"},

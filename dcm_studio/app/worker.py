@@ -61,7 +61,7 @@ class Worker(param.Parameterized):
         self.cancel()
         job = self._job = Job()
         self._done, self._failed = done, failed or self._state.show_error
-        self._timer = pn.io.PeriodicCallback(callback=self._poll, period=POLL_MS, log=False, background=True)
+        self._timer = pn.io.PeriodicCallback(callback=self.poll, period=POLL_MS, log=False, background=True)
         self.param.update(running=True, fraction=None, snapshot=None)
         Thread(target=job.run, args=(work,), daemon=True, name="dcm-studio worker").start()
         self._timer.start()
@@ -81,7 +81,7 @@ class Worker(param.Parameterized):
         """Block until the result is delivered: for scripts, which have no page that polls."""
         while self._job:
             self._job.outcome.exception()
-            self._poll()
+            self.poll()
 
     def _release(self) -> None:
         self._job = None
@@ -89,7 +89,8 @@ class Worker(param.Parameterized):
         del self._done, self._failed
         self.running = False
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
+        """Take over what the thread has left. The page calls this by itself."""
         if not (job := self._job):
             return
         with self._state.guard(), pn.io.hold():

@@ -1,0 +1,29 @@
+export function render({model, view}) {
+  let laying = false, invalid = true, queued = false
+
+  const lay = () => {
+    queued = false
+    if (!view.el.checkVisibility()) return // showing it resizes it, which asks again
+    laying = true
+    try {
+      if (invalid) view.update_layout()
+      invalid = false
+      view.measure_layout()
+      view.update_bbox()
+      view._compute_layout()
+      view.after_layout()
+    } finally {
+      laying = false
+    }
+  }
+  view.compute_layout = () => {
+    if (!queued) requestAnimationFrame(lay)
+    queued = true
+  }
+  view.invalidate_layout = () => {
+    invalid = true
+    view.compute_layout()
+  }
+  Object.defineProperty(view, "layoutable_views", {configurable: true, get: () => (laying ? view.child_views : [])})
+  return model.get_child("content")
+}

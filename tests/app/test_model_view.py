@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from dcm_studio.app import ModelView
+from dcm_studio.app.model_defaults import first_model
+from dcm_studio.data import read, sample
+from dcm_studio.fitting import hazendonk
+from dcm_studio.kinetics import ODEModel
+from dcm_studio.model import DCM, Parameter
+
+BOLUS = {"ID": [1, 1, 1, 1], "TIME": [0, 1, 4, 8], "AMT": [100, 0, 0, 0], "DV": [None, 9, 6.7, 4.5], "AGE": 30}
+
+
+@pytest.fixture
+def view():
+    view = ModelView(data=sample("warfarin"))
+    view.tabs.active = 1
+    yield view
+    view.zeta0.worker.wait()
+
+
+def test_the_curve_is_the_one_that_the_typed_values_imply():
+    view = ModelView(data=read(pd.DataFrame(BOLUS)))
+    view.zeta0.worker.wait()
+    assert view.zeta0.values == pytest.approx({"CL": 1, "V1": 10}, rel=0.1)
+    assert view.state.model.zeta0 == {}  # a suggestion is no prior
+    view.zeta0.fields["CL"].value, view.zeta0.fields["V1"].value = "2", "2.5e1"
+    view.zeta0.worker.wait()
+    curve = view.zeta0.sources["zeta0"].data
+    np.testing.assert_allclose(curve["y"], 100 / 25 * np.exp(-2 / 25 * curve["x"]))
+
+
+@pytest.mark.parametrize("text", ["-1", "1,500", "fast", "inf"])
+def test_a_refused_value_is_explained_and_put_back(view, text):
+    before, field = view.state.model, view.zeta0.fields["CL"]
+    field.value = text
+    assert view.state.message[0] == "error"
+    assert (view.state.model, field.number) == (before, before.zeta0["CL"])
+
+
+def test_the_finer_settings_reach_the_model(view):
+    rows, fields = view.options.rows, view.options.fields
+    rows["KA"]["treatment"].value = "Fixed at ζ0"
+    rows["CL"]["covariates"].value = ["WT"]
+    rows["V1"]["upper"].value = "20"
+    fields["automatic"].value = False
+    fields["error"].value, fields["network"].value, fields["assay"].value = "lognormal", "joint", ["SEX"]
+    fields["modifiers"].value, fields["baseline"].value, fields["solver"].value = ["F1"], "", "ode"
+    model = view.state.model
+    expected = {"KA": Parameter(fixed=True), "CL": Parameter(covariates=["WT"]), "V1": Parameter(bounds=(None, 20))}
+    assert model.parameters == expected
+    assert (model.random, model.error, model.network, model.assay) == (("CL", "V1"), "lognormal", "joint", ("SEX",))
+    assert (model.structure.extra, model.structure.solver) == (("F1", "BASE"), "ode")
+    view.zeta0.worker.cancel()
+
+
+def test_a_choice_takes_along_the_settings_that_it_makes_meaningless(view):
+    view.edit(parameters={"KA": Parameter(fixed=True), "CL": Parameter(covariates=["AGE"])}, assay=["SEX"])
+    view.structure.route.value, view.structure.lag.value = "", False
+    view.covariates.value = ["WT"]
+    assert view.state.model.structure.parameters == ("CL", "V1")
+    assert view.state.model.parameters == {"CL": Parameter(covariates=())}
+    view.preset.value = "paper"
+    assert (view.state.model.preset, view.state.message) == ("paper", None)
+
+
+def test_a_model_set_from_python_shows(view):
+    view.state.model = DCM("2cmt-mm", ["AGE"], {"KM": 3})
+    assert (view.structure.size.value, view.structure.saturable.value, view.covariates.value) == (2, True, ["AGE"])
+    assert view.zeta0.fields["KM"].value == "3"
+
+
+def test_an_own_model_is_offered_beside_the_built_in_ones():
+    own = ODEModel("mine", ["a"], {"K": 0.1, "V": 10}, lambda a, p: {"a": -p.K * a.a}, lambda a, p: a.a / p.V)
+    view = ModelView(data=read(pd.DataFrame(BOLUS)), model=DCM("1cmt"), models=(own,))
+    view.structure.own.value = "mine"
+    assert (view.state.model.structure, list(view.zeta0.fields)) == (own, ["K", "V"])
+    view.zeta0.worker.wait()
+
+
+@pytest.mark.parametrize(("name", "oral"), [("theophylline", True), ("phenobarbital", False), ("fviii-single", False)])
+def test_the_route_of_a_new_file_is_guessed_from_its_levels(name, oral):
+    model = first_model(sample(name).replace(name="new.csv"))
+    assert (model.structure.oral, model.covariates) == (oral, ("WT",))
+
+
+def test_the_example_entered_in_the_form_is_the_published_model():
+    view = ModelView()
+    view.published.use()
+    assert (view.state.message[0], view.state.fit) == ("error", None)
+    view.published.fill_example()
+    view.published.use()
+    patient = pd.DataFrame({"WT": [80], "AGE": [20], "BGO": [1], "MAJOR": [0]})
+    clearance = 150 * (80 / 68) ** 0.75 * (20 / 40) ** -0.17 * 1.26
+    assert view.state.fit.parameters(patient).CL.item() == pytest.approx(clearance)
+    assert (view.state.step, view.state.run.name) == ("Simulate", "Hazendonk 2016")
+
+
+def test_a_saved_fit_opens_with_no_data():
+    view = ModelView()
+    view.published.open_fit("broken.dcm", b"not a fit")
+    assert (view.state.message[0], view.state.runs) == ("error", ())
+    view.published.open_fit("factor.dcm", hazendonk().to_bytes())
+    assert (view.state.run.name, view.state.fit.random) == ("factor", ("CL", "V1"))
