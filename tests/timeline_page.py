@@ -87,7 +87,7 @@ class TimelinePage:
             ]""",
             selector,
         )
-        x, y = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", path), float).T
+        x, y = np.array(re.findall(r"([-\de]+),([-\de]+)", path), float).T
         return start + (x - left) / (right - left) * (end - start), (bottom - y) / (bottom - top) * highest
 
     def scenario(self, start):

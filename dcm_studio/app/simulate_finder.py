@@ -96,6 +96,11 @@ class FinderCard:
         timeline.param.watch(lambda *_: self._show(), ["scenario", "fit"])
         self._show()
 
+    def suggest(self) -> None:
+        """A band is kept by an infusion, and any other target by repeated doses."""
+        infused = self._timeline.scenario.target.band and not self._timeline.fit.structure.oral
+        self.kind.value = CONTINUOUS if infused else REPEATED
+
     def _defaults(self) -> dict[Any, list[float]]:
         """What each empty field stands for."""
         scenario = self._timeline.scenario

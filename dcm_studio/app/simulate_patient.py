@@ -11,7 +11,9 @@ from dcm_studio.app.form import Form, NumberField, button, parse_number
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.timeline import Timeline
 from dcm_studio.app.widgets import Text, card, column, grid, row
+from dcm_studio.data import Dataset
 from dcm_studio.dosing import Scenario
+from dcm_studio.dosing.clock import day_length
 from dcm_studio.errors import DCMError
 from dcm_studio.plots.timeline_content import covariates_text
 
@@ -24,10 +26,23 @@ def first_scenario(state: StudioState) -> Scenario:
     data = state.held_out or state.data
     if data is not None and len(data.observations):
         try:
-            return Scenario.of(state.fit, data[data.observations.ID.iloc[0]])
+            return _underway(state, data) or Scenario.of(state.fit, data[data.observations.ID.iloc[0]])
         except DCMError as error:
             state.notify(f"The patients of the data cannot be forecast with this model. {error}", "warning")
     return Scenario.typical(state.fit)
+
+
+def _underway(state: StudioState, data: Dataset) -> Scenario | None:
+    """A course of continuous infusion is shown a third of the way in: at its end, nothing is left to plan."""
+    doses = data.doses
+    lengths = doses.DUR + (doses.AMT / doses.RATE).where(doses.RATE > 0, 0)
+    infused = doses.ID[(lengths >= day_length(data.units)) & doses.ID.isin(data.observations.ID)]
+    if not len(infused):
+        return None
+    whole = Scenario.of(state.fit, subject := data[infused.iloc[0]])
+    end = subject.regimen.end
+    early = [level.time for level in whole.levels if level.time <= end / 3]
+    return whole.replace(regimen=subject.regimen, now=early[-1], until=end) if early and end > 0 else None
 
 
 class PatientCard:
@@ -45,6 +60,7 @@ class PatientCard:
             min_characters=0,
             search_strategy="includes",
             case_sensitive=False,
+            sx={"& .MuiAutocomplete-popupIndicator": {"color": "text.primary"}},
         )
         self._covariates, self._changes = grid(columns=2, gap=10), column(gap=0)
         self._name = form.field(pmui.Select, "Covariate", lambda _: None)

@@ -76,7 +76,7 @@ class PopulationTab(_PlotTab):
     def __init__(self, state: StudioState, timeline: Timeline) -> None:
         super().__init__(state, timeline)
         self.by = self._field(pmui.Select, "Group by", options=[NO_GROUPS], value=NO_GROUPS, width=220)
-        self.per_kg = self._field(pmui.Checkbox, "Same dose per kg", width=160)
+        self.per_kg = self._field(pmui.Checkbox, "Same dose per kg", value=True, width=160)
         self._arrange("Simulate the population", self.by, self.per_kg)
 
     def _describe(self) -> str:

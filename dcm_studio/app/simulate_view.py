@@ -43,6 +43,7 @@ class SimulateView(View):
             self.timeline.pinned = ()  # they may be another study's; their own tab brings them back
             self.timeline.open(scenario, state.fit)
         self.patient.list_patients()
+        self.finder.suggest()
 
     def _complete_pinned(self, _: Any) -> None:
         """Also while this step is hidden, since the report forecasts them under the new fit too."""

@@ -107,7 +107,7 @@ class Timeline(Viewer):
             elif message["final"]:
                 self._keep(message)
             else:
-                curves = content.curves_of(self._edited(message).given_to(self._forecast().thinned()))
+                curves = content.curves_of(self._edited(message).given_to(self._forecast().thinned))
                 reply(serial=message["serial"], curves=curves)
         except Exception as error:
             reply(fault=_explain(error))

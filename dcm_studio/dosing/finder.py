@@ -49,12 +49,10 @@ class Advice:
         doses = "; ".join(_describe(dose, amount, time) for dose in self.plan) or "No further drug"
         plan = f"{doses}. That is {self.plan.total:.6g} {amount} up to {self.until:g} {time}"
         chance = f"{math.floor(1000 * self.probability + 1e-9) / 10:g}%"
-        if self.met:
-            text = f"{plan}, with a {chance} chance of meeting the target."
-        else:
-            text = (
-                f"No allowed regimen was found that reaches {100 * self.required:g}%. The closest has {chance}: {plan}."
-            )
+        text = f"{plan}, with a {chance} chance of meeting the target on fresh draws."
+        if not self.met:
+            text = f"No allowed regimen was found that reaches {100 * self.required:g}%."
+            text += f" The closest has {chance} on fresh draws: {plan}."
         return " ".join(text.split()).replace(" ,", ",").replace(" .", ".").replace(" ;", ";")
 
 
@@ -176,7 +174,7 @@ class _Option:
             if patient.fit.structure.linear
             else None
         )
-        rough = self.exact or partial(self._solve, eta=patient.thinned().draws)
+        rough = self.exact or partial(self._solve, eta=patient.thinned.draws)
         self.amounts = first_guess(rough, window, self.counts, self.most, required)
         # With no vial, a hundredth of the dose or of the rate is as fine as anyone can give.
         lengths = np.array(

@@ -159,6 +159,7 @@ class Forecast:
         """The same forecast, with other draws."""
         return forecast(self.fit, self.data, now=self.now, draws=draws, seed=seed)
 
+    @cached_property
     def thinned(self) -> Forecast:
         """The same forecast with few enough draws to follow a pointer."""
         stride = len(self.draws) // LIVE_DRAWS[self.fit.structure.linear] or 1

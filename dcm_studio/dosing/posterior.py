@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 FREEDOM = 5  # of the proposal's Student tails, which must be heavier than the posterior's
 ROUNDS = 4
+SLICES = 40
 
 
 def prior_draws(omega: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -43,8 +44,15 @@ def posterior_draws(
         mode = weights @ proposals
         covariance = 0.2 * covariance + 0.8 * ((proposals - mode).T * weights) @ (proposals - mode)
     # Even steps through sorted proposals: any regular subset of the draws is then as good a sample as its size allows.
-    order = np.argsort(proposals[:, 0])
+    order = _snake(proposals, weights)
     return proposals[order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]]
+
+
+def _snake(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """An order that keeps neighbours together: slices of the first effect, up and down the second in turn."""
+    order = np.argsort(points[:, 0])
+    slices = (np.cumsum(weights[order]) * SLICES).astype(int)
+    return order[np.lexsort((points[order, :2][:, -1] * (-1) ** slices, slices))]
 
 
 def noise(count: int) -> np.ndarray:

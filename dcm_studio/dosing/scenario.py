@@ -155,7 +155,9 @@ def compare_scenarios(fit: Fit, scenarios: Iterable[Scenario]) -> pd.DataFrame:
             for value, (_, unit) in zip(values, columns.values(), strict=True)
         ]
         span = f"{simulation.window.start:g} to {scenario.until:g} {units.label('time')}".strip()
-        rows.append([scenario.name, *shown, f"{scenario.target}; {span}"])
+        band = scenario.target.band
+        over = max(sum(step.start <= simulation.window.start for step in band) - 1, 0)
+        rows.append([scenario.name, *shown, f"{scenario.target.replace(band=band[over:])}; {span}"])
     return pd.DataFrame(rows, columns=["Scenario", *heads, "Target; time judged"])
 
 

@@ -76,13 +76,17 @@ class Simulation:
     def readouts(self) -> pd.DataFrame:
         """Each read-out of the individual curve, with the 90% interval of the posterior. Shares run from 0 to 1.
 
-        `trough` is the lowest one, `auc_interval` covers the last whole `interval`, and `total` is the drug to give.
+        `trough` is the lowest one, `auc_interval` covers the last whole interval, and `total` is the drug to give.
+        `too_low` and `too_high` are the probabilities of missing the target on either side.
         """
         window = self.window
         rows = {name: [v[0], *np.quantile(v[1:], TAILS)] for name, v in window.readouts(self._curves[0]).items()}
         plain = {"probability": self.probability, "total": drug_between(self.regimen, self.now, self.until)}
+        if window.has_target:
+            high_enough, low_enough = window.keeps(self._curves[0][1:])
+            plain |= {"too_low": (~high_enough).mean(), "too_high": (~low_enough).mean()}
         if window.whole:
-            plain["interval"] = window.whole[-1].end - window.whole[-1].start
+            plain |= {"interval_start": window.whole[-1].start, "interval_end": window.whole[-1].end}
         rows |= {name: [value, math.nan, math.nan] for name, value in plain.items() if not math.isnan(value)}
         return pd.DataFrame.from_dict(rows, "index", columns=["estimate", "lower", "upper"]).rename_axis("readout")
 

@@ -81,15 +81,18 @@ def attainment(table: pd.DataFrame, units: Units | None = None, *, per_kg: bool 
     )
     cells["text"] = cells.chance.map("{:.0f}%".format)
     grid = hv.HeatMap(cells, ["dose", "every"], "chance").opts(
-        cmap=["#f1f7f5", "#d9eee7", "#bce2d5", "#9bd4c1", "#76c5ab", "#4db494"],
+        cmap=[f"{theme.TARGET}{alpha:02x}" for alpha in range(8, 220, 11)],
         clim=(0, 100),
-        line_color="white",
-        line_width=2,
+        line_color=theme.GREY,
+        line_alpha=0.3,
     )
-    labels = hv.Labels(cells, ["dose", "every"], "text").opts(text_color="#10241e", text_font_size="12px")
+    chips = {"background_fill_color": "white", "background_fill_alpha": 0.85, "padding": 3, "border_radius": 4}
+    labels = hv.Labels(cells, ["dose", "every"], "text").opts(
+        text_color="#1b2733", text_font_size="12px", hooks=[lambda drawn, _: drawn.handles["glyph"].update(**chips)]
+    )
     amount = units.label("amount") + "/kg" * per_kg
     names = {"xlabel": theme.with_unit("Dose", amount), "ylabel": theme.with_unit("Interval", units.label("time"))}
-    return theme.styled(grid * labels, show_grid=False, **names)
+    return theme.styled(grid * labels, hooks=[lambda drawn, _: setattr(drawn.state.grid, "visible", False)], **names)
 
 
 def _band(table: pd.DataFrame, low: str, high: str, colour: str, alpha: float) -> hv.Area:
@@ -122,4 +125,4 @@ def _finished(layers: list[Any], units: Units) -> hv.Overlay:
         theme.with_unit("Time", units.label("time")),
         theme.with_unit("Concentration", units.label("concentration")),
     )
-    return theme.styled(hv.Overlay(layers), xlabel=time, ylabel=level, height=340)
+    return theme.styled(hv.Overlay(layers), xlabel=time, ylabel=level, height=340, padding=(0.01, 0.05))

@@ -90,7 +90,7 @@ def compartments_of(fit: Fit, scenario: Scenario) -> set[int]:
 
 
 def responses_of(patient: Forecast, compartments: Iterable[int]) -> dict[str, Any]:
-    few, error = patient.thinned(), patient.fit.error
+    few, error = patient.thinned, patient.fit.error
     tables = unit_responses(few, sorted(compartments))
     return {
         "lags": tables.lags.tolist(),

@@ -64,7 +64,7 @@ def case(name):
         target=target,
         vial=vial,
     )
-    return fit, scenario
+    return fit, scenario.replace(regimen=scenario.regimen.expanded()) if name == "linear-singles" else scenario
 
 
 def drags():
@@ -76,10 +76,10 @@ def drags():
     ):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.set_viewport_size({"width": 1366, "height": 768})
-        for name, limit in [("linear", 33), ("time-varying", 200), ("saturable", 200)]:
+        for name, limit in [("linear", 33), ("linear-singles", 33), ("time-varying", 200), ("saturable", 200)]:
             page.goto(f"{address}/bench_dosing?case={name}", timeout=120_000)
             timeline = TimelinePage(page)
-            timeline.drag(timeline.dose(), dx=10, dy=-8, release=False)  # the whole series moves
+            timeline.drag(timeline.dose(), dx=10, dy=-8, release=False)  # a whole series, or one of the singles
             timeline.root.evaluate(STOPWATCH)
             x, y = timeline.centre(timeline.dose())
             delays = []

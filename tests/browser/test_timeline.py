@@ -47,6 +47,7 @@ def model(structure, **typical):
 SERIES = bolus(200, 6, every=12, count=5)
 MODELS = {
     "lag": (model("2cmt-oral-lag", Q=8, V2=40, KA=3, ALAG1=0.8), SERIES + bolus(100, 9, cmt=2)),
+    "many single doses": (model("2cmt", Q=8, V2=40), bolus(90, 6, every=7, count=9).expanded()),
     "transit": (model("1cmt-oral-transit", KA=1, MTT=2), SERIES),
     "zero order": (model("1cmt-zero", D1=3), SERIES + infusion(amount=100, start=20, duration=1)),
     "short infusions": (
@@ -75,12 +76,12 @@ def test_curve_bands_and_readouts_follow_a_drag_as_python_has_them(open_timeline
 
     patient = start.forecast(fit)
     assert timeline.gap_to(moved.given_to(patient)) < 0.005
-    simulation = moved.given_to(patient.thinned())
+    simulation = moved.given_to(patient.thinned)
     curve, (_, band) = simulation.curve, timeline.curve("path.band.individual")
     assert band == pytest.approx(np.r_[curve.IPRED_HIGH, curve.IPRED_LOW[::-1]], abs=0.01 * curve.IPRED.max())
     live = timeline.root.evaluate("root => root.timeline.answer.readouts")
     for readout, row in simulation.readouts().iterrows():
-        share = 0.02 if readout.startswith(("time", "probability")) else 0.01
+        share = 0.02 if readout.startswith(("time", "probability", "too")) else 0.01
         assert live[readout] == pytest.approx(row.dropna().tolist(), rel=0.005, abs=share), readout
 
     timeline.page.mouse.up()

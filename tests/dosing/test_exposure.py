@@ -14,7 +14,8 @@ from dcm_studio.fitting import published
 def test_steady_state_readouts_match_the_formulas(fit):
     simulation = forecast(fit).simulate(bolus(200, every=12, count=4, steady_state=True))
     peak = 10 / (1 - np.exp(-1.2))
-    expected = {"peak": peak, "trough": peak - 10, "auc_interval": 100, "auc_day": 200, "interval": 12, "total": 800}
+    expected = {"peak": peak, "trough": peak - 10, "auc_interval": 100, "auc_day": 200, "total": 800}
+    expected |= {"interval_start": 36, "interval_end": 48}
     assert simulation.readouts().estimate.to_dict() == pytest.approx(expected, rel=1e-5)
     assert simulation.readouts().upper.auc_interval == pytest.approx(100 * np.exp(1.645 * 0.4), rel=0.01)
     assert simulation.intervals()[["peak", "auc"]].values == pytest.approx(np.tile([peak, 100], (4, 1)), rel=1e-5)
@@ -31,6 +32,7 @@ def test_time_in_a_stepping_band_matches_the_crossing_times(fit):
 def test_the_probability_of_an_auc_is_that_of_the_clearance_without_residual_error(fit):
     simulation = forecast(fit).simulate(bolus(200, every=24, steady_state=True), 24, Target(auc=(80, 150)))
     assert simulation.probability == pytest.approx(np.diff(norm.cdf(np.log([0.8, 1.5]) / 0.4))[0], abs=0.005)
+    assert simulation.readouts().estimate.too_low == pytest.approx(norm.cdf(np.log(0.8) / 0.4), abs=0.005)
 
 
 def test_a_day_is_1440_minutes():

@@ -1,12 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from dcm_studio.data import bolus, infusion, patient, read
-from dcm_studio.dosing import forecast
+from dcm_studio.data import bolus, infusion, patient, read, sample
+from dcm_studio.dosing import Scenario, forecast
 from dcm_studio.errors import DCMError
-from dcm_studio.fitting import published
+from dcm_studio.fitting import Effect, published
 
 DOSES = bolus(200, every=12, count=3)
 LEVELS = {2: 11.0, 24: 1.2}
@@ -113,6 +115,17 @@ def test_it_says_what_is_shown_and_what_is_doubtful(fit):
     assert (curve.IPRED_DV_HIGH - curve.IPRED).values == pytest.approx(1.645 * 0.5, abs=0.02)
     assert not forecast(fit, patient({"WT": 70}, DOSES, LEVELS)).warnings
     assert forecast(fit, patient({"WT": 70}, DOSES, {2: 1100.0, 24: 120.0})).warnings
+
+
+def test_newborns_get_nlmixr2s_individual_parameters():
+    data, folder = sample("phenobarbital"), Path(__file__).parents[1] / "references"
+    peer = pd.read_csv(folder / "phenobarbital_nlmixr2_estimates.csv").iloc[0]
+    effects = [Effect(name, "WT", exponent=k, reference=peer.reference_weight) for name, k in [("CL", 0.75), ("V1", 1)]]
+    spread = {"omega": {"CL": peer.omega_CL, "V1": peer.omega_V1}, "error": {"proportional": peer.proportional}}
+    fit = published("1cmt", {"CL": peer.CL, "V1": peer.V1}, effects, **spread)
+    for theirs in pd.read_csv(folder / "phenobarbital_nlmixr2_patients.csv")[::4].itertuples():
+        ours = Scenario.of(fit, data[theirs.ID]).forecast(fit).parameters().individual[:2]
+        assert ours.tolist() == pytest.approx([theirs.CL, theirs.V1], rel=0.02)
 
 
 def test_several_patients_are_refused(fit):

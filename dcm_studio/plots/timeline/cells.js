@@ -18,13 +18,14 @@ function cellMarkup(cell) {
 }
 
 /** Rebuilds only what changed shape, so that the cell being typed in keeps its focus. */
-function fillTable(table, { head, rows }, timeline) {
+function fillTable(table, { head, rows }, timeline, only) {
   const heading = head.map(([text, unit]) => `<th>${text}<small>${escapeText(unit)}</small></th>`).join("");
   if (table.heading !== heading) table.tHead.innerHTML = (table.heading = heading) && `<tr>${heading}</tr>`;
   const [body] = table.tBodies;
   while (body.rows.length > rows.length) body.deleteRow(-1);
   rows.forEach((row, index) => {
     const line = body.rows[index] ?? body.insertRow();
+    if (only && line.markup && line.className === row.kind && !only.has(row.dose)) return;
     const markup = row.cells.map(cellMarkup).join("");
     if (line.markup !== markup) {
       line.markup = markup;

@@ -36,8 +36,9 @@ function drawAxes(scales, setup) {
   ].join("");
 }
 
+// In whole hundredths of a pixel, which turn into text several times faster than fractions.
 const pointsOf = ({ x, y }, times, values) =>
-  times.map((time, k) => `${x(time).toFixed(2)},${y(values[k]).toFixed(2)}`);
+  times.map((time, k) => `${Math.round(100 * x(time))}e-2,${Math.round(100 * y(values[k]))}e-2`);
 
 function drawLine(scales, times, curve, kind) {
   return curve ? tag("path", { class: `curve ${kind}`, d: `M${pointsOf(scales, times, curve.line).join("L")}` }) : "";
@@ -57,7 +58,7 @@ function drawTarget(scales, plan) {
     k,
     "",
     step.start,
-    band[k + 1]?.start ?? Math.max(plan.until, step.start),
+    Math.max(Math.min(band[k + 1]?.start ?? Infinity, plan.until), step.start),
     step.low,
     step.high,
   ]);

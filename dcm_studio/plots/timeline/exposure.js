@@ -39,7 +39,11 @@ function intervalsOf(plan, times) {
   const starts = [...new Set(plan.doses.flatMap(startsOf).map(tidy))].filter((time) => time < plan.until);
   starts.sort((a, b) => a - b);
   if (!starts.length) starts.push(from);
-  const pointAfter = (time) => (time >= plan.until ? times.length : times.findIndex((point) => point > time));
+  let point = 0; // intervals come in order
+  const pointAfter = (time) => {
+    while (times[point] <= time) point++;
+    return point;
+  };
   const intervals = starts.map((start, k) => {
     const end = starts[k + 1] ?? plan.until;
     const cutShort = k > 0 && k === starts.length - 1 && end - start < (start - starts[k - 1]) * 0.999;
@@ -76,8 +80,12 @@ function readOut(plan, { times, weights }, levels, draws, day) {
   const { target } = plan;
   const from = judgedFrom(plan);
   const column = (value) => new Float64Array(draws + 1).fill(value);
-  const [peak, trough, area, below, above, missed] = [0, Infinity, 0, 0, 0, 0].map(column);
-  const miss = (values, low, high) => values.forEach((value, c) => (missed[c] ||= value < low || value > high));
+  const [peak, trough, area, below, above, tooLow, tooHigh] = [0, Infinity, 0, 0, 0, 0, 0].map(column);
+  const limit = (values, low, high) =>
+    values.forEach((value, c) => {
+      tooLow[c] ||= value < (low ?? -Infinity);
+      tooHigh[c] ||= value > (high ?? Infinity);
+    });
 
   let covered = 0;
   for (let point = times.findIndex((time) => time > from); point < times.length; point++) {
@@ -98,7 +106,7 @@ function readOut(plan, { times, weights }, levels, draws, day) {
     const capped = interval.end < plan.until ? interval.begun : !interval.cutShort;
     const end = levels[interval.stop - 1].subarray(0, draws + 1);
     end.forEach((value, c) => (trough[c] = Math.min(trough[c], value)));
-    if (target.trough) miss(end, target.trough[0] ?? -Infinity, (capped && target.trough[1]) || Infinity);
+    if (target.trough) limit(end, target.trough[0], capped ? target.trough[1] : null);
   }
   const over = (interval, start, combine) => {
     const result = column(start);
@@ -107,21 +115,14 @@ function readOut(plan, { times, weights }, levels, draws, day) {
     }
     return result;
   };
-  if (target.peak) {
-    miss(peak, target.peak[0] ?? -Infinity, target.peak[1] ?? Infinity);
-    if (target.peak[0])
-      for (const each of whole)
-        miss(
-          over(each, 0, (a, b) => Math.max(a, b)),
-          target.peak[0],
-          Infinity,
-        );
-  }
+  const higher = (a, b) => Math.max(a, b);
+  if (target.peak) limit(peak, ...target.peak);
+  if (target.peak?.[0]) for (const interval of whole) limit(over(interval, 0, higher), target.peak[0], null);
   const daily = area.map((value) => (value * day) / (plan.until - from));
-  if (target.auc) miss(daily, target.auc[0] ?? -Infinity, target.auc[1] ?? Infinity);
+  if (target.auc) limit(daily, ...target.auc);
   if (target.band.length) {
-    miss(below, 0, (target.below + 1e-9) * covered);
-    miss(above, 0, (target.above + 1e-9) * covered);
+    below.forEach((time, c) => (tooLow[c] ||= time > (target.below + 1e-9) * covered));
+    above.forEach((time, c) => (tooHigh[c] ||= time > (target.above + 1e-9) * covered));
   }
 
   const spread = (values) => {
@@ -131,16 +132,20 @@ function readOut(plan, { times, weights }, levels, draws, day) {
   const share = (values) => (covered ? spread(values.map((value) => value / covered)) : null);
   const last = whole.at(-1);
   const judged = target.trough || target.peak || target.auc || (target.band.length && covered);
+  const chance = (flags) => (judged ? [flags.slice(1).reduce((sum, flag) => sum + flag) / draws] : null);
   return {
     peak: spread(peak),
     trough: spread(trough),
     auc_day: spread(daily),
     auc_interval: last ? spread(over(last, 0, (sum, level, weight) => sum + weight * level)) : null,
-    interval: last ? [last.end - last.start] : null,
+    interval_start: last ? [last.start] : null,
+    interval_end: last ? [last.end] : null,
     time_in: share(below.map((value, c) => covered - value - above[c])),
     time_below: share(below),
     time_above: share(above),
-    probability: judged ? [1 - missed.slice(1).reduce((sum, value) => sum + value) / draws] : null,
+    probability: chance(tooLow.map((low, c) => !low && !tooHigh[c])),
+    too_low: chance(tooLow),
+    too_high: chance(tooHigh),
     total: [drugBetween(plan.doses, plan.now, plan.until)],
   };
 }

@@ -7,88 +7,68 @@ function doseText(dose, long, { units }) {
   return `${size}${dose.addl ? ` every ${figure(dose.ii)} ${units.time}` : ""}${dose.ss ? " · steady state" : ""}`;
 }
 
+const gripAt = (side, x, top, floor) => segment(x, top, x, floor, { class: "grip columns", "data-grab": side });
+
+function drawBlock(x1, x2, top, floor) {
+  const grips = gripAt("start", x1 + 4, top, floor) + gripAt("end", x2 - 4, top, floor);
+  return box(x1, top, x2, floor, { class: "head block", rx: 2 }) + grips;
+}
+
+function drawPin(x1, x2, top, floor, radius) {
+  const stem = segment(x1, top, x1, floor, { class: "stem" }) + segment(x1, top - 8, x1, floor, { class: "grip" });
+  const pin = stem + tag("circle", { class: "head", cx: x1, cy: top, r: radius });
+  if (x2 === x1) return pin;
+  const foot = box(x1, floor - 10, Math.max(x2, x1 + 6), floor, { class: "block" });
+  return foot + pin + gripAt("end", Math.max(x2, x1 + 8), floor - 12, floor);
+}
+
+function drawKnobs(x1, x2, top, floor) {
+  const y = (top + floor) / 2;
+  const knob = (side, x) => box(x - 3, y - 8, x + 3, y + 8, { class: "knob", rx: 3, "data-grab": side });
+  return knob("start", x1) + knob("end", x2);
+}
+
+/** The dose's label, unless it says nothing new or would run into one of those `taken`. */
+function drawLabel(scales, editor, index, top, taken) {
+  const { x, left, right } = scales;
+  const dose = editor.doses[index];
+  const [long, from, to] = [scales.isLong(dose), x(dose.time), x(endOf(dose))];
+  const text = doseText(dose, long, editor.setup);
+  const width = 6 * text.length;
+  if (to < left || from > right) return "";
+  if (editor.locked(index) && (long ? to - from < width : editor.doses[index - 1]?.amount === dose.amount)) return "";
+  const centred = (Math.max(from, left) + Math.min(long ? to : from, right) - width) / 2;
+  const [start, y] = [Math.max(dose.addl ? from - 6 : centred, left + 2), top - (long ? 4 : 10)];
+  if (taken.some(([x1, x2, at]) => start < x2 + 4 && start + width > x1 - 4 && Math.abs(at - y) < 12)) return "";
+  taken.push([start, start + width, y]);
+  return label(start, y, text);
+}
+
 function drawDoses(scales, editor) {
   const { x, floor } = scales;
   const taken = [];
-  const knobs = []; // above all doses, since a bolus often stands at an infusion's end
+  // From the bottom up. Knobs lie above all doses, since a bolus often stands at an infusion's end.
+  const [blocks, pins, knobs] = [[], [], []];
   const rank = (index) => editor.locked(index) - editor.selected.has(index); // who gets a label first
-  const marks = [...editor.doses.entries()]
-    .sort(([a], [b]) => rank(a) - rank(b))
-    .map(([index, dose]) => {
-      const [long, locked, selected] = [scales.isLong(dose), editor.locked(index), editor.selected.has(index)];
-      const top = floor - Math.min(scales.heightOf(dose), locked ? 0.8 * scales.room : Infinity);
-      const radius = dose.addl && x(dose.ii) - x(0) < 13 ? 3.5 : 5.5;
-      const shapes = startsOf(dose)
-        .filter((start) => start <= scales.to && start + dose.duration >= scales.from)
-        .map((start) => {
-          const [x1, x2] = [x(start), x(start + dose.duration)];
-          const grip = (side, at, upper) =>
-            locked ? "" : segment(at, upper, at, floor, { class: "grip columns", "data-grab": side });
-          if (long) {
-            const knob = (side, at) =>
-              box(at - 3, (top + floor) / 2 - 8, at + 3, (top + floor) / 2 + 8, {
-                class: "knob",
-                rx: 3,
-                "data-grab": side,
-              });
-            if (selected)
-              knobs.push(tag("g", { class: "dose selected", "data-dose": index }, knob("start", x1) + knob("end", x2)));
-            return (
-              box(x1, top, x2, floor, { class: "head block", rx: 2 }) +
-              grip("start", x1 + 4, top) +
-              grip("end", x2 - 4, top)
-            );
-          }
-          const foot = dose.duration ? box(x1, floor - 10, Math.max(x2, x1 + 6), floor, { class: "block" }) : "";
-          return (
-            foot +
-            segment(x1, top, x1, floor, { class: "stem" }) +
-            segment(x1, top - 8, x1, floor, { class: "grip" }) +
-            tag("circle", { class: "head", cx: x1, cy: top, r: radius }) +
-            (dose.duration ? grip("end", Math.max(x2, x1 + 8), floor - 12) : "")
-          );
-        });
-      const text = doseText(dose, long, editor.setup);
-      const width = 6 * text.length;
-      const textX =
-        long && !dose.addl
-          ? (Math.max(x(dose.time), scales.left) + Math.min(x(endOf(dose)), scales.right) - width) / 2
-          : Math.max(x(dose.time) - (dose.addl ? 6 : width / 2), scales.left + 2);
-      const textY = top - (long ? 4 : 10);
-      const clashes = taken.some(
-        ([from, to, at]) => textX < to + 4 && textX + width > from - 4 && Math.abs(at - textY) < 12,
-      );
-      const needless =
-        locked && (long ? x(endOf(dose)) - x(dose.time) < width : editor.doses[index - 1]?.amount === dose.amount);
-      const named = shapes.length && !clashes && !needless;
-      if (named) taken.push([textX, textX + width, textY]);
-      const kind = [
-        "dose",
-        dose.cmt === editor.setup.central ? "" : "oral",
-        locked ? "locked" : "",
-        selected ? "selected" : "",
-      ];
-      const mark = tag(
-        "g",
-        { class: kind.join(" "), "data-grab": "dose", "data-dose": index },
-        shapes.join("") + (named ? label(textX, textY, text) : ""),
-      );
-      return { mark, layer: (long ? 0 : 2) + !locked };
-    });
-  const empty = editor.open.length
-    ? ""
-    : label(
-        (Math.max(x(editor.plan.now), scales.left) + scales.right) / 2,
-        (scales.laneTop + floor) / 2,
-        "Double-click to add a dose",
-        "middle",
-      );
-  return (
-    empty +
-    marks
-      .sort((a, b) => a.layer - b.layer)
-      .map(({ mark }) => mark)
-      .join("") +
-    knobs.join("")
-  );
+  for (const [index, dose] of [...editor.doses.entries()].sort(([a], [b]) => rank(a) - rank(b))) {
+    const [long, locked, selected] = [scales.isLong(dose), editor.locked(index), editor.selected.has(index)];
+    const cut = locked && scales.heightOf(dose) > 0.8 * scales.room;
+    const top = floor - (cut ? 0.8 * scales.room : scales.heightOf(dose));
+    const radius = dose.addl && x(dose.ii) - x(0) < 13 ? 3.5 : 5.5;
+    const starts = startsOf(dose).filter((start) => start <= scales.to && start + dose.duration >= scales.from);
+    const each = (draw) => starts.map((start) => draw(x(start), x(start + dose.duration), top, floor, radius)).join("");
+    const kinds = { dose: true, oral: editor.setup.oral && dose.cmt === 1, locked, selected, cut };
+    const attributes = {
+      class: Object.keys(kinds)
+        .filter((kind) => kinds[kind])
+        .join(" "),
+      "data-dose": index,
+    };
+    const mark = each(long ? drawBlock : drawPin) + drawLabel(scales, editor, index, top, taken);
+    (long ? blocks : pins).unshift(tag("g", { ...attributes, "data-grab": "dose" }, mark));
+    if (long && selected) knobs.push(tag("g", attributes, each(drawKnobs)));
+  }
+  const middle = (Math.max(x(editor.plan.now), scales.left) + scales.right) / 2;
+  const hint = editor.open.length ? "" : label(middle, floor - scales.room / 2, "Double-click to add a dose", "middle");
+  return [hint, ...blocks, ...pins, ...knobs].join("");
 }

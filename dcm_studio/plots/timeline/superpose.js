@@ -1,5 +1,6 @@
 // Levels of a linear model with constant parameters: Python's responses to a unit dose, shifted and added.
 
+const FEW_DOSES = 4; // are quicker to add than to keep
 const REMEMBERED_DOSES = 6; // before a steady state; all older ones act like one constant infusion, to within 0.1%
 
 /** One route's response, a row per lag and a column per draw, taken as straight between lags. */
@@ -51,25 +52,29 @@ class UnitResponse {
   }
 }
 
-/** The band of `count` columns from `first`. Draws change places slowly, so the last order is nearly right. */
+/** The quantile TAIL of `sign` times the values, from the few smallest alone: sorting them all takes too long. */
+function tailOf(values, sign, smallest) {
+  const place = TAIL * (values.length - 1);
+  const last = Math.floor(place) + 1;
+  smallest.fill(Infinity, 0, last + 1);
+  for (let k = 0; k < values.length; k++) {
+    // Draws come in order of clearance, so the extremes turn up early from one end.
+    const value = sign * values[sign > 0 ? values.length - 1 - k : k];
+    if (value >= smallest[last]) continue;
+    let slot = last;
+    for (; slot > 0 && smallest[slot - 1] > value; slot--) smallest[slot] = smallest[slot - 1];
+    smallest[slot] = value;
+  }
+  return sign * (smallest[last - 1] + (place % 1) * (smallest[last] - smallest[last - 1]));
+}
+
+/** The band of `count` columns from `first`: [lower, upper] at each point. */
 function bandOf(levels, first, count, measure) {
-  const order = Int32Array.from({ length: count }, (_, k) => k);
-  const sorted = new Float64Array(count);
-  const band = [[], []];
+  const [values, scratch, band] = [new Float64Array(count), new Float64Array(count), [[], []]];
   for (const row of levels) {
-    for (let k = 0; k < count; k++) {
-      const draw = order[k];
-      const value = measure ? measure(row[first + draw], draw) : row[first + draw];
-      let place = k;
-      for (; place > 0 && sorted[place - 1] > value; place--) {
-        sorted[place] = sorted[place - 1];
-        order[place] = order[place - 1];
-      }
-      sorted[place] = value;
-      order[place] = draw;
-    }
-    band[0].push(quantile(sorted, TAIL));
-    band[1].push(quantile(sorted, 1 - TAIL));
+    for (let k = 0; k < count; k++) values[k] = measure ? measure(row[first + k], k) : row[first + k];
+    band[0].push(tailOf(values, 1, scratch));
+    band[1].push(tailOf(values, -1, scratch));
   }
   return band;
 }
@@ -79,40 +84,69 @@ class Superposition {
   constructor(packed) {
     const tables = (this.tables = unpack(packed));
     const read = (values) => new UnitResponse(tables.lags, Float64Array.from(values));
-    this.baseline = tables.baseline;
+    this.baseline = Float64Array.from(tables.baseline);
     this.routes = new Map();
     for (const { cmt, bolus, infusion } of tables.routes) {
       const response = read(bolus);
       this.routes.set(cmt, { bolus: response, infusion: infusion ? read(infusion) : response });
     }
-    this.buffer = new Float64Array(0);
+    Object.assign(this, { buffer: new Float64Array(0), lastDoses: new Set(), still: [], stillLevels: new Map() });
   }
 
-  addDose(row, dose, time) {
+  addOne(row, dose, lag) {
     const { bolus, infusion } = this.routes.get(dose.cmt);
-    const lag = time - dose.time;
-    for (let k = dose.ss ? -REMEMBERED_DOSES : 0; k <= dose.addl && k * dose.ii < lag; k++) {
-      if (dose.duration) infusion.addInfusion(row, lag - k * dose.ii, dose.duration, dose.amount / dose.duration);
-      else bolus.addBolus(row, lag - k * dose.ii, dose.amount);
-    }
-    if (dose.ss) {
-      const older = dose.duration ? infusion : bolus;
-      older.addRate(row, Infinity, dose.amount / dose.ii);
-      older.addRate(row, lag + (REMEMBERED_DOSES + 0.5) * dose.ii - dose.duration / 2, -dose.amount / dose.ii);
-    }
+    if (dose.duration) infusion.addInfusion(row, lag, dose.duration, dose.amount / dose.duration);
+    else bolus.addBolus(row, lag, dose.amount);
   }
 
+  /** Within a series, the level is that of one interval ago plus the first dose's share. `phases` keeps those sums. */
+  addSeries(row, dose, lag, phases) {
+    const key = Math.round((1e7 * (lag % dose.ii)) / dose.ii);
+    if (!phases.has(key)) phases.set(key, { sum: new Float64Array(row.length), count: 0 });
+    const phase = phases.get(key);
+    for (; phase.count * dose.ii < lag; phase.count++)
+      this.addOne(phase.sum, dose, (lag % dose.ii) + phase.count * dose.ii);
+    for (let c = 0; c < row.length; c++) row[c] += phase.sum[c];
+  }
+
+  addDose(row, dose, lag, phases) {
+    if (lag > 2 * dose.ii && lag < (dose.addl + 1) * dose.ii) this.addSeries(row, dose, lag, phases);
+    else for (let k = 0; k <= dose.addl && k * dose.ii < lag; k++) this.addOne(row, dose, lag - k * dose.ii);
+    if (!dose.ss) return;
+    for (let k = 1; k <= REMEMBERED_DOSES; k++) this.addOne(row, dose, lag + k * dose.ii);
+    const older = this.routes.get(dose.cmt)[dose.duration ? "infusion" : "bolus"];
+    older.addRate(row, Infinity, dose.amount / dose.ii);
+    older.addRate(row, lag + (REMEMBERED_DOSES + 0.5) * dose.ii - dose.duration / 2, -dose.amount / dose.ii);
+  }
+
+  /** A function that adds these doses' levels at a time to a row. Ask for rising times. */
+  adder(doses) {
+    const phases = new Map(doses.map((dose) => [dose, new Map()]));
+    return (row, time) => {
+      const begun = doses.filter((dose) => dose.time < time);
+      const replacing = begun.findLastIndex((dose) => dose.ss === 1); // a steady state replaces all before it
+      for (const dose of begun.slice(Math.max(replacing, 0)))
+        this.addDose(row, dose, time - dose.time, phases.get(dose));
+      return row;
+    };
+  }
+
+  /** Most times of the grid outlast a move, so the doses that stay where they are get added up only once. */
   levels(plan, times) {
     const width = this.baseline.length;
     if (this.buffer.length < times.length * width) this.buffer = new Float64Array(2 * times.length * width);
     const doses = byTime(plan.doses);
+    const stays = (dose) => this.lastDoses.has(dose) && !doses.some((other) => other.ss === 1);
+    const [still, moved] = [doses.filter(stays), doses.filter((dose) => !stays(dose))];
+    const same = still.length === this.still.length && still.every((dose, k) => dose === this.still[k]);
+    const [known, addStill, addMoved] = [same ? this.stillLevels : new Map(), this.adder(still), this.adder(moved)];
+    Object.assign(this, { lastDoses: new Set(doses), still, stillLevels: new Map() });
     return times.map((time, point) => {
       const row = this.buffer.subarray(point * width, (point + 1) * width);
-      const begun = doses.filter((dose) => dose.time < time);
-      const replacing = begun.findLastIndex((dose) => dose.ss === 1); // a steady state replaces all before it
-      row.set(this.baseline);
-      for (const dose of begun.slice(Math.max(replacing, 0))) this.addDose(row, dose, time);
-      return row;
+      row.set(known.get(time) ?? this.baseline);
+      if (still.length > FEW_DOSES) this.stillLevels.set(time, known.get(time) ?? addStill(row, time).slice());
+      else addStill(row, time);
+      return addMoved(row, time);
     });
   }
 

@@ -111,8 +111,11 @@ class Timeline {
     this.fill(".readouts", drawReadouts(answer?.readouts, plan, setup));
     this.fill(".keys", drawLegend(answer, plan, overlays));
     this.fill(".notes", this.notes.map(({ kind, text }) => `<p class="${kind}">${escapeText(text)}</p>`).join(""));
+    // While a dose is dragged, only the rows that change are touched.
+    const rows = this.held && editor.selected.size ? editor.selected : null;
     const tables = { Doses: doseTable, Levels: levelTable, Target: targetTables }[options.tab](this);
-    for (const [name, content] of Object.entries(tables)) fillTable(this.find(`[data-table=${name}]`), content, this);
+    for (const [name, content] of Object.entries(tables))
+      fillTable(this.find(`[data-table=${name}]`), content, this, rows);
     drawControls(this);
     this.hover(null);
     if (!this.scrolled) this.scrollToPlan();
