@@ -45,6 +45,20 @@ def usual_route(timeline: Timeline) -> dict[str, Any]:
     return {"cmt": doses[-1].cmt, "duration": doses[-1].duration} if doses else {"cmt": 1, "duration": 0}
 
 
+class Fault(Notice):
+    """Why a form was refused, beside it: the page's own message bar may be scrolled out of view."""
+
+    def __init__(self, state: StudioState) -> None:
+        super().__init__()
+        self._state = state
+
+    def explain(self, error: BaseException) -> None:
+        if isinstance(error, DCMError):
+            self.set(str(error), "error")
+        else:
+            self._state.show_error(error)
+
+
 class FinderCard:
     def __init__(self, state: StudioState, timeline: Timeline) -> None:
         self._state, self._timeline, self.worker = state, timeline, Worker(state)
@@ -74,7 +88,7 @@ class FinderCard:
             self.vial,
             self.chance,
         ]
-        self._fault, self._alternatives = Notice(), Sheet(visible=False)
+        self._fault, self._alternatives = Fault(state), Sheet(visible=False)
         self.layout = card(
             "Find a dose",
             self.kind,
@@ -174,19 +188,13 @@ class FinderCard:
         try:
             options = self._options()
         except DCMError as error:
-            self._refuse(error)
+            self._fault.explain(error)
         else:
             self.worker.start(
                 lambda _: find_dose(scenario.forecast(fit), scenario.target, **options),
                 partial(self._place, fit, scenario),
-                self._refuse,
+                self._fault.explain,
             )
-
-    def _refuse(self, error: BaseException) -> None:
-        if isinstance(error, DCMError):
-            self._fault.set(str(error), "error")
-        else:
-            self._state.show_error(error)
 
     def _place(self, fit: Any, asked: Scenario, advice: Advice) -> None:
         if self._timeline.fit is not fit or self._timeline.scenario != asked:

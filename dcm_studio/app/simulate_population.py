@@ -10,10 +10,10 @@ import panel_material_ui as pmui
 
 from dcm_studio import plots
 from dcm_studio.app.form import Form, button
-from dcm_studio.app.simulate_finder import parse_numbers, usual_intervals, usual_route
+from dcm_studio.app.simulate_finder import Fault, parse_numbers, usual_intervals, usual_route
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.timeline import Timeline
-from dcm_studio.app.widgets import Notice, Text, column, progress_row, row
+from dcm_studio.app.widgets import Text, column, progress_row, row
 from dcm_studio.app.worker import Worker
 from dcm_studio.data import Regimen
 from dcm_studio.dosing import Population, attainment
@@ -28,7 +28,7 @@ class _PlotTab:
 
     def __init__(self, state: StudioState, timeline: Timeline) -> None:
         self._state, self._timeline, self.worker = state, timeline, Worker(state)
-        self._form, self._fault, self._caption = Form(state), Notice(), Text(kind="muted")
+        self._form, self._fault, self._caption = Form(state), Fault(state), Text(kind="muted")
         self.plot = pn.pane.HoloViews(None, sizing_mode="stretch_width", margin=0, visible=False)
         timeline.param.watch(lambda *_: self._reset(), ["scenario", "fit"])
 
@@ -51,17 +51,11 @@ class _PlotTab:
         try:
             work = self._prepare()
         except DCMError as error:
-            self._refuse(error)
+            self._fault.explain(error)
         else:
             self.worker.start(
-                lambda _: work(), lambda plot: self.plot.param.update(object=plot, visible=True), self._refuse
+                lambda _: work(), lambda plot: self.plot.param.update(object=plot, visible=True), self._fault.explain
             )
-
-    def _refuse(self, error: BaseException) -> None:
-        if isinstance(error, DCMError):
-            self._fault.set(str(error), "error")
-        else:
-            self._state.show_error(error)
 
     def _describe(self) -> str:
         """Bring the controls in step with the timeline, and say what the plot shows."""

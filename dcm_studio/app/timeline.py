@@ -46,7 +46,9 @@ class Timeline(Viewer):
 
     fit = param.Parameter()
     scenario = param.ClassSelector(class_=Scenario)
-    regimen = param.ClassSelector(class_=Regimen, doc="Every dose on the timeline, history included.")
+    regimen = param.ClassSelector(
+        class_=Regimen, doc="Every dose. Set doses from now on, and the history stays."
+    )
     pinned = param.Parameter(default=(), doc="Scenarios to draw behind this one.")
     forecast = param.ClassSelector(class_=Forecast, doc="Follows the scenario; None while that cannot be forecast.")
 
@@ -63,7 +65,9 @@ class Timeline(Viewer):
         fit = patient.fit if isinstance(patient, Forecast) else patient
         if scenario is None:
             scenario = Scenario.of(fit, patient) if isinstance(patient, Forecast) else Scenario.typical(fit)
-        changes = {"regimen": regimen, "target": target, "until": until}
+        if regimen is not None:
+            scenario = scenario.with_doses(regimen)
+        changes = {"target": target, "until": until}
         scenario = scenario.replace(**{name: value for name, value in changes.items() if value is not None})
         super().__init__(fit=fit, scenario=scenario, regimen=scenario.regimen)
         self.component = TimelineComponent(sizing_mode="stretch_width", min_height=550, margin=0)
@@ -113,6 +117,9 @@ class Timeline(Viewer):
             reply(fault=_explain(error))
             if kind == "ask":
                 reply(serial=message["serial"], curves=None)
+            if message.get("final"):  # the page goes back to the plan that stands
+                self._from_page = None
+                self._answer()
 
     def _edited(self, message: dict[str, Any]) -> Scenario:
         fields = {field: message["plan"][key] for field, key in content.PLAN_FIELDS.items()}
@@ -127,21 +134,21 @@ class Timeline(Viewer):
         self.scenario = self._from_page
 
     def _load(self, what: str, text: bytes) -> None:
-        scenario = self.scenario
         if what == "doses":
-            self.regimen = Regimen(dose for dose in read_regimen(text) if dose.amount > 0)
+            loaded = self.scenario.with_doses(read_regimen(text))
         else:
-            levels = Level.each_of(read_levels(text))
-            now = max(scenario.now, *(level.time for level in levels))
-            until = scenario.until if now < scenario.until else now + scenario.until - scenario.now
-            self.scenario = scenario.replace(levels=levels, now=now, until=until)
+            loaded = self.scenario.with_levels(Level.each_of(read_levels(text)))
+        loaded.forecast(self.fit)  # refuses what does not go with the model, while nothing has changed yet
+        self.scenario = loaded
 
     @param.depends("regimen", watch=True)
     def _take_regimen(self) -> None:
         if self.regimen != self.scenario.regimen:
-            until = self.scenario.until
-            until = until if self.regimen.end <= until else self.regimen.end + (until - self.scenario.now) / 10
-            self.scenario = self.scenario.replace(regimen=self.regimen, until=until)
+            try:
+                self.scenario = self.scenario.with_doses(self.regimen)
+            except DCMError:
+                self.regimen = self.scenario.regimen
+                raise
 
     def _forecast(self) -> Forecast:
         """The forecast is kept for as long as only the future changes."""

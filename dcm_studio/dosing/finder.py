@@ -86,6 +86,8 @@ def find_dose(
         until = max([start, *times, *infusions]) + max([patient.horizon, *(4 * each for each in intervals)])
     if not target:
         raise DCMError("There is no target to aim for. Give a trough, a peak, an AUC or a band.")
+    if not any([*(low for low, _ in target.ranges.values()), *(step.low for step in target.band)]):
+        raise DCMError("The target has no lower limit, so giving nothing would meet it best. Add one.")
     if bool(intervals) == bool(times or infusions):
         raise DCMError("Say when doses are allowed: either at intervals (every), or at given times and as infusions.")
     if not 0 < probability < 1:

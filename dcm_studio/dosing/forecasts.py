@@ -53,8 +53,8 @@ class Forecast:
 
     @property
     def weight(self) -> str | None:
-        """The name of body weight among the covariates."""
-        return self.fit.seen.weight or self.data.weight
+        """The name of body weight among the covariates, for dosing per kg. None where amounts are per kg already."""
+        return None if self.fit.units.label("amount").endswith("/kg") else self.fit.seen.weight or self.data.weight
 
     @cached_property
     def changes(self) -> list[float]:

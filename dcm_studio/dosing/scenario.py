@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from dcm_studio.data import Dataset, Regimen, patient
-from dcm_studio.dosing.clock import day_length, tidy, time_step
+from dcm_studio.dosing.clock import day_length, each_dose, given_before, tidy, time_step
 from dcm_studio.dosing.forecasts import Forecast, forecast
 from dcm_studio.dosing.record import covariate_changes, joined, levels_of, occasions
 from dcm_studio.dosing.simulation import Simulation
@@ -43,6 +43,9 @@ class Occasion(Checked):
     """Rows with a TIME, each of which holds from then on. Whatever a fit needs beyond them is the median patient's."""
     regimen: Regimen = Regimen()
     levels: tuple[Level, ...] = ()
+
+    def model_post_init(self, context: Any) -> None:
+        each_dose(self.regimen)  # refuses more than can be drawn
 
     def covariate_table(self, fit: Fit) -> pd.DataFrame:
         """TIME and every covariate that the fit uses, one row for each change."""
@@ -102,6 +105,20 @@ class Scenario(Occasion):
         until = max([known.horizon, *(dose.time + dose.duration + (dose.addl + 1) * dose.ii for dose in regimen)])
         values = {"name": "Median patient", "patient": None, "regimen": regimen, "now": now, "until": until}
         return cls.of(fit, known, **values | fields)
+
+    def with_doses(self, regimen: Regimen) -> Scenario:
+        """With these doses, which follow the history unless they bring their own. The horizon makes way for them."""
+        regimen = Regimen(dose for dose in regimen if dose.amount > 0)
+        if all(dose.time >= self.now for dose in regimen):
+            regimen = given_before(self.regimen, self.now) + regimen
+        ends = [dose.time + (dose.addl + 1) * dose.ii for dose in regimen]
+        beyond = max([regimen.end + (self.until - self.now) / 10, *ends])
+        return self.replace(regimen=regimen, until=self.until if regimen.end <= self.until else beyond)
+
+    def with_levels(self, levels: list[Level]) -> Scenario:
+        """With these levels. Now moves on to the last of them, and the horizon too if now reaches it."""
+        now = max([self.now, *(level.time for level in levels)])
+        return self.replace(levels=levels, now=now, until=self.until + (now - self.now) * (now >= self.until))
 
     def completed(self, fit: Fit, data: Dataset | None) -> Scenario:
         """With the patient's own values, from `data`, of covariates that this fit uses and an earlier one did not."""

@@ -86,7 +86,8 @@ def covariates_text(row: dict[str, float | str]) -> str:
 
 
 def compartments_of(fit: Fit, scenario: Scenario) -> set[int]:
-    return {1, fit.structure.central, *(dose.cmt for dose in scenario.regimen)}
+    known = len(fit.structure.dose_compartments)
+    return {1, fit.structure.central, *(dose.cmt for dose in scenario.regimen if dose.cmt <= known)}
 
 
 def responses_of(patient: Forecast, compartments: Iterable[int]) -> dict[str, Any]:

@@ -49,8 +49,15 @@ def test_loaded_levels_move_now_and_a_bad_file_changes_nothing(view):
     loaded = timeline.scenario
     assert [(level.value, level.censored) for level in loaded.levels] == [(17, 0), (5, 1)]
     assert loaded.now == 300 < loaded.until
-    timeline.handle({"kind": "load", "client": 1, "what": "doses", "text": "TIME,AMT\n0,-5\n"})
-    assert timeline.scenario == loaded
+    for text in ("TIME,AMT\n0,-5\n", "TIME,AMT,CMT\n0,5,4\n", "TIME,AMT,II,ADDL\n0,5,1,9999\n", "hello"):
+        timeline.handle({"kind": "load", "client": 1, "what": "doses", "text": text})
+        assert timeline.scenario == loaded
+
+
+def test_a_plan_from_now_on_follows_the_history(view):
+    history = view.timeline.forecast.history
+    view.timeline.regimen = bolus(9, 200)
+    assert view.timeline.regimen == history + bolus(9, 200)
 
 
 def test_a_picked_patient_gets_the_fits_individual_predictions(view, trained):

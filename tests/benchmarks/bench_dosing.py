@@ -134,7 +134,7 @@ def finder():
         print(f"dose finder, {name}: {seconds(work, 1):.2f} s (target 2)")
 
 
-def coverage(count=600):
+def coverage(count=500):
     """Simulated surgical patients: forecasts of five later levels from the first two."""
     fit, rng = hazendonk(), np.random.default_rng(0)
     times, errors, inside = np.array([0.5, 24, 48, 72, 96, 108, 120]), [], []

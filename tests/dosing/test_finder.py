@@ -105,6 +105,11 @@ def test_a_level_that_is_high_enough_already_needs_no_drug(known):
     assert (advice.met, advice.plan, advice.regimen) == (True, Regimen(), GIVEN.expanded())
 
 
+def test_a_target_with_no_floor_is_refused(known):
+    with pytest.raises(DCMError, match="no lower limit"):
+        find_dose(known, Target(peak=20, band=(0, None)), every=12)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -74,7 +74,7 @@ function faultOf(plan, { earliest }) {
   if (plan.until <= plan.now) return "The horizon must lie after now.";
   if (target.start !== null && target.start >= plan.until) return "The target must be judged from before the horizon.";
   if (ranges.some((range) => range?.some((limit) => limit < 0))) return "A limit cannot be negative.";
-  if (ranges.some((range) => range && !range.includes(null) && range[0] >= range[1])) {
+  if (ranges.some((range) => range && range[1] !== null && (range[0] ?? 0) >= range[1])) {
     return "The lower limit must lie below the upper one.";
   }
   if (target.band.some((step) => step.low === null && step.high === null)) return "A step needs at least one limit.";

@@ -56,7 +56,7 @@ function layout(live) {
       <section data-pane="Doses"><div class="scroll">${table("doses")}</div>
         <div class="foot">${setting("step", "Snap", "Dragged times are multiples of this")}${setting("vial", "Vial", "Dragged amounts are multiples of this")}
           ${toggle("perKg", "per kg", "Show and type amounts per kg of body weight")}</div>
-        ${live ? `<div class="foot">${button("loadDoses", "Load CSV", "Replace the doses by those of a NONMEM-style file")}${button("saveDoses", "Save CSV", "Save the doses as a NONMEM-style file")}</div>` : ""}</section>
+        ${live ? `<div class="foot">${button("loadDoses", "Load CSV", "Take the doses of a NONMEM-style file. History stays unless the file has its own")}${button("saveDoses", "Save CSV", "Save the doses as a NONMEM-style file")}</div>` : ""}</section>
       <section data-pane="Levels">${live ? newLevel : ""}<div class="scroll">${table("levels")}</div>
         <p>${live ? "The forecast uses the levels up to now. A later level moves now to it." : "The forecast in this file keeps these levels and the doses before them."}</p>
         ${live ? `<div class="foot">${button("loadLevels", "Load CSV", "Replace the levels by those of a file with TIME and DV")}</div>` : ""}</section>

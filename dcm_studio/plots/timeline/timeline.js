@@ -102,7 +102,8 @@ class Timeline {
     const { editor, options, overlays } = this;
     const { plan, setup } = editor;
     this.svg.setAttribute("viewBox", `0 0 ${this.size.width} ${this.size.height}`); // so that it scales in print
-    if (this.superposition && (this.stale || (this.answer && !bandOn(this.answer.individual, options)))) {
+    const tabulated = plan.doses.every((dose) => this.superposition?.routes.has(dose.cmt));
+    if (this.superposition && tabulated && (this.stale || (this.answer && !bandOn(this.answer.individual, options)))) {
       [this.answer, this.stale] = [this.superposition.answer(plan, setup.day, options.measured), false];
     }
     const { answer } = this;
