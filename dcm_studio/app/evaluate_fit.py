@@ -45,8 +45,9 @@ class FitTab(Tab):
         self.group = self.select("Patients", self._show)
         self.log = self.switch("Log axes", self._show)
         self._pages = {OVERVIEW: self._overview(), PATIENTS: self._patients(), ETAS: self._random_effects()}
+        self._stage = column()
         controls = toolbar(self.section, self.group, self.log, self.task.progress)
-        self.layout = column(controls, self.task.failure, *self._pages.values(), self._floating_card())
+        self.layout = column(controls, self.task.failure, self._stage, self._floating_card())
         self.follow(self._reset, "fit", "held_out")
         self.follow(self._follow_band, "settings")
 
@@ -156,8 +157,8 @@ class FitTab(Tab):
 
     def _show(self) -> None:
         self._window.visible = False
-        for name, page in self._pages.items():
-            page.visible = name == self.section.value
+        if (page := self._pages[self.section.value]) not in self._stage.objects:
+            self._stage.objects = [page]
         self.log.visible = self.section.value != ETAS
         {OVERVIEW: self._show_overview, PATIENTS: self._show_patients, ETAS: self._show_etas}[self.section.value]()
 

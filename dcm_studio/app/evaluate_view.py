@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import panel as pn
 import panel_material_ui as pmui
 import param
 
@@ -55,9 +56,12 @@ class EvaluateView(View):
         self._menu.visible, self._empty.visible = ready, not ready
         self._menu.active = list(TABS).index(self.tab)
         current = self.tab if ready and self.visible else None
-        with state.guard():
+        with state.guard(), pn.io.hold():
             for name, tab in self.tabs.items():
-                tab.visible = tab.layout.visible = name == current
+                tab.visible = name == current
             if current and current not in self.tabs:
                 self.tabs[current] = TABS[current](state)
-                self._stage.append(self.tabs[current].layout)
+            # Only the open tab is on the page, as hidden plots would slow every layout of it.
+            shown = [self.tabs[current].layout] if current else []
+            if self._stage.objects != shown:
+                self._stage.objects = shown

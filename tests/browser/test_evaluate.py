@@ -119,6 +119,12 @@ def use_predictive_check(page):
     wait_for_plot(page, f"= yes{MARKUP}")
 
 
+def return_to_fit(page):
+    page.get_by_role("tab", name="Fit").click()
+    wait_for_plot(page, "Not in the model")
+    wait_for_plot(page, f"Patient {click_a_patient(page)}")
+
+
 def use_validation(page):
     page.get_by_role("tab", name="Validation").click()
     choose(page, "Folds", "2")
@@ -179,5 +185,5 @@ def use_comparison(page):
 def test_each_tab_does_its_job(page, address):
     """One visit, because loading the page costs more than using a tab."""
     page.goto(address)
-    for use in (use_fit, use_predictive_check, use_validation, use_explanation, use_comparison):
+    for use in (use_fit, use_predictive_check, return_to_fit, use_validation, use_explanation, use_comparison):
         use(page)
