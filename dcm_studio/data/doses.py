@@ -55,7 +55,11 @@ def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: 
         blank = dose & reading["RATE"].missing & reading["DUR"].missing & (rate == 0)
         reading.notice(blank, "Doses with neither rate nor duration were read as given at once.")
 
-    reading.problem(dose & ~np.isin(steady, (0, 1, 2)), "SS is 0, 1 or 2.", "SS")
+    reading.problem(
+        dose & ~np.isin(steady, (0, 1, 2)),
+        "SS is 0, 1 or 2. If the column means something else, take its role away (--column SS=).",
+        "SS",
+    )
     reading.problem(
         dose & ((repeats < 0) | (repeats % 1 != 0)), "ADDL counts further doses: 0, 1, 2 and so on.", "ADDL"
     )
@@ -63,7 +67,10 @@ def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: 
         dose & (repeats > 0) & (interval <= 0), "Further doses need an interval II above zero.", "ADDL", "II"
     )
     reading.problem(
-        dose & (steady > 0) & (interval <= 0) & ~constant, "A steady state needs an interval II above zero.", "SS", "II"
+        dose & np.isin(steady, (1, 2)) & (interval <= 0) & ~constant,
+        "A steady state needs an interval II above zero.",
+        "SS",
+        "II",
     )
     idle = (steady == 0) & (repeats == 0)
     reading.notice(dose & idle & (interval != 0), "II without ADDL or SS repeats nothing: one dose was given.")

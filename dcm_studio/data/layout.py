@@ -89,9 +89,13 @@ def _plausible(reading: Reading, role: str, name: str) -> bool:
     """Some names also serve for covariates, so the cells must fit the role too."""
     column = reading.columns[name]
     match key(split_header(name)[0]):
-        case "DURATION":
+        case "DURATION" | "INTERVAL":
             doses = (np.nan_to_num(reading["AMT"].numbers()) != 0) | (reading["RATE"].numbers() > 0)
-            return bool((doses | column.missing | column.matches("[0:.,]+")).all())
+            elsewhere = ~(doses | column.missing | column.matches("[0:.,]+"))
+            reading.notice(
+                elsewhere, f"A column filled off the dose rows was read as a covariate, not as {role}.", column
+            )
+            return not elsewhere.any()
         case "DAY":
             return "TIME" not in reading or bool(reading["TIME"].matches(r"\d\d?:\d\d.{0,6}").any())
         case "ROUTE":

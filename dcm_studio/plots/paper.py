@@ -61,9 +61,12 @@ def write_page(experiment: "Experiment", path: str | os.PathLike[str]) -> None:
     """Write the table and both figures as one HTML file that opens with no network."""
     title = "The simulation experiment of Janssen et al. 2022, repeated"
     parts = [Div(text=f"<h1>{title}</h1><h2>Table 1</h2><pre>{escape(str(experiment))}</pre>")]
-    for number, (figure, table) in enumerate([(figure1, experiment.residuals), (figure2, experiment.example)], 1):
-        parts.append(Div(text=f"<h2>Figure {number}</h2>{figure.__doc__} First replicate."))
-        parts.append(hv.render(figure(table), backend="bokeh"))
+    figures = {
+        "<h2>Figure 1</h2>Mean ± SD of the error in the test patients, first replicate.": figure1(experiment.residuals),
+        "<h2>Figure 2</h2>Predictions for one test patient, first replicate.": figure2(experiment.example),
+    }
+    for caption, figure in figures.items():
+        parts += [Div(text=caption), hv.render(figure.opts(toolbar=None), backend="bokeh")]
     page = column(parts, width=1000, margin=(0, 32, 32, 32))
     write_atomic(path, file_html(page, "inline", title, theme=theme.bokeh_theme()).encode())
 
@@ -85,6 +88,7 @@ def _grid(table: pd.DataFrame, panel: Callable[[pd.DataFrame], list], ylabel: st
             title=f"{design.capitalize()} sampling, {n} patients",
             xlabel="Time (h)",
             ylabel=ylabel,
+            xlim=(-1, 50),
         )
         for design, of_design in ends.groupby("design", sort=False)
         for n, rows in reversed(list(of_design.groupby("n")))

@@ -31,28 +31,21 @@ def rxode2_code(fit: Fit) -> str:
     if not isinstance(structure, Structure):
         raise DCMError(f"{structure.name} is Python code, which cannot be turned into R. Only built-in structures can.")
     columns = _Columns(fit)
-    if fit.network.kind == "paper":
-        # rxode2 takes many minutes to parse a thousand weights, so R works this network out beforehand.
-        inputs, layers = [], ["# dcm_data runs it, and gives its outputs as the columns out_1, out_2 and so on."]
-        matrices, typical, effects = _paper(fit.network, columns)
-    else:
-        inputs = [f"x_{i} <- {_input(each, columns)}" for i, each in enumerate(fit.network.inputs, 1)]
-        matrices, (layers, typical, effects) = [], _branches(fit.network)
-    thetas, parameters = [], []
+    inputs = [f"x_{i} <- {_input(each, columns)}" for i, each in enumerate(fit.network.inputs, 1)]
+    layers, typical, effects = _paper(fit.network) if fit.network.kind == "paper" else _branches(fit.network)
+    thetas, parameters, outputs = [], [], []
     for name, value, effect in zip(fit.model.outputs, typical, effects, strict=True):
-        theta, lines = _parameter(fit, name, value, effect, columns)
+        varies = effect != "0" and fit.model.parameter(name).estimated
+        theta, lines = _parameter(fit, name, value, varies, columns)
         thetas += theta
         parameters += lines
+        outputs += [f"effect_{name} = {effect}"] * varies
     sizes, error = _error(fit)
-    body = {
-        "Covariates, scaled as in training": inputs,
-        "The network": layers,
-        "Parameters": parameters,
-        "Compartments, in the order of their CMT numbers": _kinetics(fit, structure),
-        "Residual error": [error],
-    }
-    model = "\n\n".join("\n".join([f"# {title}", *lines]) for title, lines in body.items() if lines)
-    ini = "\n".join([*thetas, *_omega(fit), *sizes])
+    # The network is plain R outside the model: nlmixr2 takes many minutes to differentiate even a small one.
+    network = _block("effects <- with(table, {", [*inputs, *layers, _block("list(", [",\n".join(outputs)], ")")], "})")
+    table = [*columns.preparation(), *[network, "table[names(effects)] <- effects"] * bool(outputs)]
+    ini = _block("ini({", [*thetas, *_omega(fit), *sizes], "})")
+    model = _block("model({", [*parameters, "", *_kinetics(fit, structure), error], "})")
     units = str(fit.units).replace("µ", "u").replace("×", "*")  # R on Windows may not read the file as UTF-8
     return f"""\
 # A {structure.name} deep compartment model from DCM Studio. For research, not for patient care.
@@ -65,18 +58,10 @@ def rxode2_code(fit: Fit) -> str:
 # Estimate the typical values, variability and error again, with the network as it is:
 #   library(nlmixr2); nlmixr2(dcm_model, dcm_data(table), est = "focei")
 
-dcm_model <- function() {{
-  ini({{
-{indent(ini, "    ")}
-  }})
-  model({{
-{indent(model, "    ")}
-  }})
-}}
+{_block("dcm_model <- function() {", [ini, model], "}")}
 
-dcm_data <- function(table) {{
-{indent(chr(10).join([*columns.preparation(), *matrices, *_zero_order(structure), "table"]), "  ")}
-}}
+# The network. It gives each row the logarithm of the factor by which its covariates change each parameter.
+{_block("dcm_data <- function(table) {", [*table, *_zero_order(structure), "table"], "}")}
 """
 
 
@@ -111,6 +96,10 @@ class _Columns:
                 yield f"table${name} <- " + (column if level is None else f"as.numeric({column} == {_string(level)})")
 
 
+def _block(opening: str, lines: list[str], closing: str) -> str:
+    return "\n".join([opening, indent("\n".join(lines), "  "), closing])
+
+
 def _string(text: str) -> str:
     return '"' + "".join(c if " " <= c <= "~" and c not in '"\\' else f"\\U{{{ord(c):x}}}" for c in text) + '"'
 
@@ -129,11 +118,18 @@ def _input(each: Input, columns: _Columns) -> str:
     x = columns(each.covariate, each.level)
     if each.log and each.knee:
         knee = _number(each.knee)
-        x = f"log(max({x}, {knee})) + min({x} / {knee} - 1, 0)"
+        x = f"log(pmax({x}, {knee})) + pmin({x} / {knee} - 1, 0)"
     elif each.log:
         x = f"log({x})"
     x = f"{x} - {_number(each.centre)}".replace("- -", "+ ") if each.centre else x
     return x if each.scale == 1 else f"({x}) / {_number(each.scale)}"
+
+
+def _swish_layer(number: int, weight: np.ndarray, bias: np.ndarray, terms: list[str]) -> tuple[list[str], list[str]]:
+    """The lines of one hidden layer, from weights [unit, term], and the names of its units."""
+    units = [f"h{number}_{unit}" for unit in range(1, len(bias) + 1)]
+    sums = [_sum(row, ["", *terms]) for row in np.c_[bias, weight]]
+    return [f"z <- {total}; {unit} <- z * plogis(z)" for unit, total in zip(units, sums, strict=True)], units
 
 
 def _branches(network: BranchNetwork) -> tuple[list[str], np.ndarray, list[str]]:
@@ -145,34 +141,27 @@ def _branches(network: BranchNetwork) -> tuple[list[str], np.ndarray, list[str]]
         own, rest = np.split(rest, [branch.readout.shape[1]])
         if own.any():
             reads = [inputs[i] for i in branch.inputs]
-            units = [f"h{number}_{unit}" for unit in range(1, len(branch.bias) + 1)]
-            for unit, row in zip(units, np.c_[branch.bias, branch.weight.T], strict=True):
-                lines += [f"z{unit} <- {_sum(row, ['', *reads])}", f"{unit} <- z{unit} * expit(z{unit})"]
+            layer, units = _swish_layer(number, branch.weight.T, branch.bias, reads)
+            lines += layer
             terms += [*units, *reads, ""]
             weights.append(branch.readout @ own)
     return lines, np.exp(network.weights[0]), [_sum(column, terms) for column in np.vstack(weights).T]
 
 
-def _paper(network: PaperNetwork, columns: _Columns) -> tuple[list[str], np.ndarray, list[str]]:
-    """The same for the paper's network, whose lines are plain R."""
-    inputs = "".join(f", {_input(each, columns)}" for each in network.inputs)
-    lines = ["swish <- function(z) z * plogis(z)", f"x <- with(table, cbind(rep(1, nrow(table)){inputs}))"]
-    lines[1] = re.sub(r"\b(max|min)\(", r"p\1(", lines[1])
-    for depth, (weight, bias) in enumerate(zip(network.layers[::2], network.layers[1::2], strict=True)):
-        values = ",\n".join("  " + ", ".join(map(_number, unit)) for unit in np.c_[bias, weight])
-        lines.append(f"x <- {'cbind(1, swish(x))' if depth else 'x'} %*% matrix(ncol = {len(bias)}, c(\n{values}\n))")
-    heads = [f"out_{i}" for i in range(1, len(network.scale) + 1)]
-    lines += [f"table${head} <- x[, {i}]" for i, head in enumerate(heads, 1)]
+def _paper(network: PaperNetwork) -> tuple[list[str], np.ndarray, list[str]]:
+    lines, terms = [], [f"x_{i}" for i in range(1, len(network.inputs) + 1)]
+    *hidden, (weight, bias) = zip(network.layers[::2], network.layers[1::2], strict=True)
+    for number, (inner, constant) in enumerate(hidden, 1):
+        layer, terms = _swish_layer(number, inner, constant, terms)
+        lines += layer
+    heads = [f"out_{i}" for i in range(1, len(bias) + 1)]
+    lines += [f"{h} <- {_sum(row, ['', *terms])}" for h, row in zip(heads, np.c_[bias, weight], strict=True)]
     if network.head == "softplus":
-        return lines, network.scale, [f"log({_softplus(h)})" for h in heads]
-    return lines, network.scale, [f"log(1 + max({h}, 0) + 0.999 * (exp(min({h}, 0) / 0.999) - 1))" for h in heads]
+        return lines, network.scale, [f"log(-plogis(-{h}, log.p = TRUE))" for h in heads]
+    return lines, network.scale, [f"log1p(ifelse({h} > 0, {h}, 0.999 * expm1({h} / 0.999)))" for h in heads]
 
 
-def _softplus(x: str) -> str:
-    return f"max({x}, 0) + log1p(exp(-abs({x})))"  # exp(x) itself could overflow
-
-
-def _parameter(fit: Fit, name: str, typical: float, effect: str, columns: _Columns) -> tuple[list[str], list[str]]:
+def _parameter(fit: Fit, name: str, typical: float, varies: bool, columns: _Columns) -> tuple[list[str], list[str]]:
     """A parameter's lines in `ini` and in `model`."""
     from dcm_studio.model.design import BOUND_SHARPNESS
 
@@ -183,18 +172,17 @@ def _parameter(fit: Fit, name: str, typical: float, effect: str, columns: _Colum
         return [f"tv_{name} <- fix(log({_number(fit.model.zeta0[name])}))"], [f"{name} <- exp(tv_{name})"]
     theta = [f"tv_{name} <- log({_number(typical)})"] if name in fit.structure.parameters else []
     own = f"tv_{name}" + f" + eta_{name}" * (name in fit.random) if theta else _number(np.log(typical))
-    lines = [] if effect == "0" else [f"effect_{name} <- {effect}"]
-    value = f"exp({own})" + f" * exp(effect_{name})" * len(lines)
+    value = f"exp({own})" + f" * exp(effect_{name})" * varies
     lower, upper = setting.bounds
     if not (lower or upper):
-        return theta, [*lines, f"{name} <- {value}"]
-    # Bounds bend the value smoothly as it nears them.
-    lines.append(f"free_{name} <- {value}")
-    value = f"free_{name}"
-    for bound, ratio, sign in ((lower, "{} / free_" + name, ""), (upper, f"free_{name} / {{}}", "-")):
+        return theta, [f"{name} <- {value}"]
+    # Bounds bend the value as it nears them, by a softplus that cannot overflow.
+    lines, value = [f"free_{name} <- {value}"], f"free_{name}"
+    for bound, side, sign in ((lower, "below", "-"), (upper, "above", "")):
         if bound:
-            past = f"{BOUND_SHARPNESS:g} * log({ratio.format(_number(bound))})"
-            value += f" * exp({sign}({_softplus(past)}) / {BOUND_SHARPNESS:g})"
+            past = f"{side}_{name}"
+            lines.append(f"{past} <- {sign}{BOUND_SHARPNESS:g} * log(free_{name} / {_number(bound)})")
+            value += f" {'*' if sign else '/'} exp((max({past}, 0) + log1p(exp(-abs({past})))) / {BOUND_SHARPNESS:g})"
     value = f"max({value}, {_number(lower)})" if lower else value
     return theta, [*lines, f"{name} <- " + (f"min({value}, {_number(upper)})" if upper else value)]
 

@@ -55,7 +55,8 @@ def _block(rows: pd.DataFrame) -> str:
     kinds = np.where(times.map(len) > 1, "two or more samples", "one sample")
     means = rows.groupby(kinds, sort=False)[["test", "published_test"]].mean()
     said = [f"{_cell(mean, np.nan, published).strip()} with {kind}" for kind, mean, published in means.itertuples()]
-    return f"{shown.to_string(index=False)}\nMean test accuracy: {', '.join(said)}."
+    table = shown.to_string(index=False, col_space={"n": 5, "train": 20, "test": 20})
+    return f"{table}\nMean test accuracy: {', '.join(said)}."
 
 
 def _cell(mean: float, sd: float, published: float) -> str:

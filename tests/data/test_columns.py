@@ -173,6 +173,7 @@ def test_duration_filled_on_every_row_is_a_covariate():
     assert load("ID,TIME,AMT,DV,DURATION / 1,0,5,.,2 / 1,1,.,2,.").rows.DUR[0] == 2
     data = load("ID,TIME,AMT,DV,DURATION / 1,0,5,.,2 / 1,1,.,2,2")
     assert (data.rows.DUR[0], data.offered) == (0, ["DURATION"])
+    assert noticed(data, "not as DUR") == [3]
 
 
 def test_old_rxode2_codes_become_doses():
