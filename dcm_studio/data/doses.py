@@ -78,7 +78,7 @@ def read_doses(reading: Reading, subjects: np.ndarray, time: np.ndarray, units: 
     repeats = np.where(dose, np.maximum(repeats, 0), 0)
     if (events := len(reading) + repeats.sum()) > MAX_EVENTS:
         rule = f"That makes {events:,.0f} events, and the limit is {MAX_EVENTS:,}. Use SS for a long run of doses."
-        reading.problem(repeats.argmax(keepdims=True), rule, "ADDL")
+        reading.problem(repeats.argmax(0, keepdims=True), rule, "ADDL")
         repeats[:] = 0
 
     cmt = np.where(old_cmt > 0, old_cmt, _compartments(reading, evid))
