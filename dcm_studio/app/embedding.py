@@ -5,6 +5,7 @@ A server hands out Panel's files by itself. A notebook with no network has to ca
 
 import json
 import sys
+import warnings
 from base64 import b64encode
 from functools import cache
 from importlib import import_module
@@ -33,6 +34,8 @@ _carrying_cell: list[str | None] = []
 
 def load_extensions() -> None:
     """In a notebook, the first cell to show a view carries the scripts for all. Running it again sends them again."""
+    # The page sends back parts of the plots that Material has recoloured, which is harmless.
+    warnings.filterwarnings("ignore", "reference already known")
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if not hasattr(shell, "kernel"):
         pn.extension("tabulator")

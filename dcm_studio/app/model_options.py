@@ -35,7 +35,7 @@ class ModelOptions:
         self._edit, self._values = edit, values
         self._form = form = Form(state)
         self.rows: dict[str, dict[str, Any]] = {}
-        self._matrix = grid(columns="190px 96px 96px minmax(0, 1fr)", gap=10)
+        self._matrix = grid(columns="56px 180px 92px 92px minmax(0, 1fr)", gap=12)
 
         def setting(name: str, kind: type, label: str, **params: Any) -> Any:
             return form.field(
@@ -112,7 +112,9 @@ class ModelOptions:
         names = [name for name in model.structure.parameters if not model.parameter(name).column]
         if names != list(self.rows):
             self.rows = {name: self._row(name) for name in names}
-            self._matrix.objects = [cell for cells in self.rows.values() for cell in cells.values()]
+            self._matrix.objects = [
+                cell for n, cells in self.rows.items() for cell in (Text(n, "heading"), *cells.values())
+            ]
         for name, cells in self.rows.items():
             parameter = model.parameter(name)
             treatment = FIXED if parameter.fixed else SHARED if parameter.covariates == () else DRIVEN
@@ -135,10 +137,10 @@ class ModelOptions:
             self._parameter(name, covariates=None if len(ticked) == len(self._model.covariates) else tuple(ticked))
 
         return {
-            "treatment": form.field(pmui.Select, f"{name} is", partial(self._treat, name), options=list(_TREATMENTS)),
+            "treatment": form.field(pmui.Select, "Treatment", partial(self._treat, name), options=list(_TREATMENTS)),
             "lower": form.number("At least", bound),
             "upper": form.number("At most", bound),
-            "covariates": form.field(pmui.CheckBoxGroup, "", tick, inline=True),
+            "covariates": form.field(pmui.CheckBoxGroup, "", tick, inline=True, align="center"),
         }
 
     def _parameter(self, name: str, edits: dict[str, Any] | None = None, **changes: Any) -> None:

@@ -109,6 +109,7 @@ class Zeta0Panel:
             tooltips=False,
             track=False,
             start=-99,
+            value=-99,  # far from any real value, so that the first one centres the slider
             margin=(0, 8),
             stylesheets=["label { display: none !important; } div { margin: 0; }"],
             sx={"py": "8px"},

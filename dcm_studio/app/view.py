@@ -21,7 +21,13 @@ def message_bar(state: StudioState) -> pn.Row:
     dismiss = pmui.Button(
         label="Dismiss", variant="text", size="small", margin=0, on_click=lambda _: state.param.update(message=None)
     )
-    bar = row(notice, dismiss, align_items="center")
+    in_sight = {
+        "position": "sticky",
+        "top": "0",
+        "z-index": "20",
+        "background": "var(--mui-palette-background-default)",
+    }
+    bar = row(notice, dismiss, align_items="center", styles=in_sight)
 
     def follow(message: tuple[str, str] | None) -> None:
         level, text = message or ("info", "")

@@ -156,21 +156,24 @@ def column(*objects: Any, gap: int = GAP, **params: Any) -> pn.Column:
 
 def row(*objects: Any, gap: int = GAP, align_items: str = "start", wrap: bool = False, **params: Any) -> pn.Row:
     styles = {"gap": f"{gap}px", "flex-wrap": "wrap" if wrap else "nowrap"}
-    children = f":host > * {{ align-self: {align_items} !important; }}"
-    return pn.Row(*objects, **_layout({"stylesheets": [children], **params}, styles))
+    return pn.Row(*objects, **_layout({"stylesheets": [_aligned(align_items)], **params}, styles))
 
 
 def grid(*objects: Any, columns: int | str, gap: int = GAP, **params: Any) -> pn.Column:
     """Objects in reading order, in so many equal columns or in those of a CSS template."""
     template = f"repeat({columns}, minmax(0, 1fr))" if isinstance(columns, int) else columns
-    styles = {"display": "grid", "grid-template-columns": template, "gap": f"{gap}px", "align-items": "center"}
-    return pn.Column(*objects, **_layout(params, styles))
+    styles = {"display": "grid", "grid-template-columns": template, "gap": f"{gap}px"}
+    return pn.Column(*objects, **_layout({"stylesheets": [_aligned("center")], **params}, styles))
 
 
 def card(title: str, *objects: Any, actions: Iterable[Any] = (), help: str = "", **params: Any) -> pn.Column:
     """A titled surface. `actions` sit to the right of the title."""
     head = [row(Text(title, "heading", help), *actions, gap=8, align_items="center")] if title else []
     return pn.Column(*head, *objects, **_layout(params, CARD))
+
+
+def _aligned(where: str) -> str:
+    return f":host > * {{ align-self: {where} !important; }}"
 
 
 def _layout(params: dict[str, Any], styles: dict[str, str]) -> dict[str, Any]:
