@@ -138,6 +138,7 @@ function drawMarker(scales, name, time, text) {
   );
 }
 
+/** The picture's layers, from the bottom up. */
 function drawChart(scales, editor, answer, options, overlays) {
   const { plan, setup } = editor;
   const { left, right, top, bottom, floor } = scales;
@@ -183,5 +184,5 @@ function drawChart(scales, editor, answer, options, overlays) {
       target.map(([, handles]) => handles).join("") + drawChanges(scales, setup) + drawLevels(scales, plan),
     ),
     clipped(top, floor + 1, drawDoses(scales, editor) + marquee),
-  ].join("");
+  ];
 }

@@ -108,7 +108,10 @@ class Timeline {
     }
     const { answer } = this;
     this.scales = this.held ?? new Scales(this.size, editor, answer, options, overlays, this.scales);
-    this.svg.innerHTML = drawChart(this.scales, editor, answer, options, overlays);
+    drawChart(this.scales, editor, answer, options, overlays).forEach((markup, k) => {
+      if (!this.svg.children[k]) this.svg.insertAdjacentHTML("beforeend", "<g></g>");
+      this.fill(`.chart > :nth-child(${k + 1})`, markup);
+    });
     this.fill(".readouts", drawReadouts(answer?.readouts, plan, setup));
     this.fill(".keys", drawLegend(answer, plan, overlays));
     this.fill(".notes", this.notes.map(({ kind, text }) => `<p class="${kind}">${escapeText(text)}</p>`).join(""));
@@ -117,12 +120,13 @@ class Timeline {
     const tables = { Doses: doseTable, Levels: levelTable, Target: targetTables }[options.tab](this);
     for (const [name, content] of Object.entries(tables))
       fillTable(this.find(`[data-table=${name}]`), content, this, rows);
-    drawControls(this);
+    if (!this.held || this.editor.plan === this.editor.saved) drawControls(this);
     this.hover(null);
     if (!this.scrolled) this.scrollToPlan();
     this.root.dataset.busy = String(Boolean(this.asked));
   }
 
+  /** Touches the page only where it differs: laying out text is the dearest part of a frame. */
   fill(selector, markup) {
     const element = this.find(selector);
     if (element.markup !== markup) element.innerHTML = element.markup = markup;
