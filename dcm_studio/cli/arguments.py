@@ -76,9 +76,9 @@ def parse(argv: Sequence[str]) -> Namespace:
     add("--probability", type=float, default=0.9)
     add("--loading", action="store_true", help="let the first dose differ")
 
-    add = command("table1", "repeat the paper's simulation experiment", data=False).add_argument
-    add("--out", default="table1.html", metavar="PAGE.html", help="where Figures 1 and 2 go")
-    add("--presets", type=_names, default=["paper-standard", "paper"], metavar="paper,default")
+    add = command("paper", "repeat the paper's simulation experiment", data=False).add_argument
+    add("--out", default="paper.html", metavar="PAGE.html", help="where Figures 1 and 2 go")
+    add("--preset", action="append", metavar="P", help="repeatable; the paper's two by default")
     add("--replicates", type=int, default=5, metavar="N")
     add("--seed", type=int, default=0, metavar="N")
 
@@ -112,6 +112,7 @@ def _reading(parser: ArgumentParser) -> None:
     add("--fill", type=_names, metavar="A,B", help="give subjects with no value the median or most common one")
     add("--lloq", type=float, metavar="LIMIT", help="the limit for values marked BLQ")
     add("--decimal", choices=[".", ","])
+    add("--doses", choices=["once", "each"], help="what a DOSE column filled on every row means")
     add("--sheet", metavar="NAME")
 
 

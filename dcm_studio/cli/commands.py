@@ -9,7 +9,19 @@ from typing import Any
 import dcm_studio as dcm
 from dcm_studio.errors import require_known
 
-_READING = ("endpoint", "covariate_rule", "dates", "categorical", "units", "where", "fill", "lloq", "decimal", "sheet")
+_READING = (
+    "endpoint",
+    "covariate_rule",
+    "dates",
+    "categorical",
+    "units",
+    "where",
+    "fill",
+    "lloq",
+    "decimal",
+    "doses",
+    "sheet",
+)
 
 
 def serve(given: Namespace) -> None:
@@ -109,12 +121,12 @@ def dose(given: Namespace) -> None:
     print(dcm.find_dose(_patient(given), target, **{name: getattr(given, name) for name in options}))
 
 
-def table1(given: Namespace) -> None:
+def paper(given: Namespace) -> None:
     from dcm_studio.plots.paper import write_page
 
     _check_output(given)
     experiment = dcm.trials.table1(
-        given.presets, replicates=given.replicates, seed=given.seed, progress=sys.stderr.isatty()
+        given.preset or dcm.trials.HEADS, replicates=given.replicates, seed=given.seed, progress=sys.stderr.isatty()
     )
     print(experiment)
     write_page(experiment, given.out)

@@ -71,7 +71,7 @@ class GradientTrainer:
             loss, objective = self._likelihood(self.subjects, values)
         else:
             index, y = self.design.observed
-            objective = torch.nn.functional.mse_loss(self._levels(values).index_select(0, index), y)
+            objective = torch.nn.functional.mse_loss(self._levels(values).gather(0, index), y)
             loss = objective.item()
         gradients = list(torch.autograd.grad(objective, self._layers))
         if not np.isfinite(loss + gradients[-1].sum().item()):

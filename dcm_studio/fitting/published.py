@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcm_studio.data import Units
+from dcm_studio.data.roles import weight_column
 from dcm_studio.errors import DCMError, require_known
 from dcm_studio.fitting.result import Fit
 from dcm_studio.kinetics import ODEModel, Structure
@@ -96,7 +97,7 @@ def published(
         if effect.level is not None:
             levels[name] = tuple(dict.fromkeys([*levels.get(name, ()), str(usual), effect.level]))
     require_known("numeric covariate", ranges or {}, [name for name in reference if name not in levels])
-    seen = Covariates(reference=reference, levels=levels, ranges=dict(ranges or {}))
+    seen = Covariates(reference=reference, levels=levels, ranges=dict(ranges or {}), weight=weight_column(reference))
     network = BranchNetwork(inputs=tuple(effect._input() for effect in effects), weights=weights)
     return Fit(model, network, seen, covariance, residual, units or Units(), converged=True)
 

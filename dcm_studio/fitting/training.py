@@ -3,15 +3,11 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from threading import Event
 
 import numpy as np
 import pandas as pd
-import torch
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from dcm_studio.data import Dataset
@@ -22,6 +18,7 @@ from dcm_studio.fitting.gradient import GradientTrainer
 from dcm_studio.fitting.marginal import MarginalTrainer
 from dcm_studio.fitting.result import Fit
 from dcm_studio.fitting.start import suggest_zeta0
+from dcm_studio.fitting.threads import one_thread
 from dcm_studio.kinetics import SolverError
 from dcm_studio.model import DCM, BranchNetwork, Design, PaperNetwork, ResidualError
 from dcm_studio.model.terms import untrained
@@ -54,7 +51,7 @@ class Training:
         self._unused = len(model.covariates) - len(self.model.covariates)
         if not self.model.estimated:
             raise DCMError("Every parameter is fixed, so there is nothing to train. Enter it as a published model.")
-        with _one_thread():
+        with one_thread():
             self._design = Design(self.model, data)
             if not (self._design.observed[1] > 0).any():
                 raise DCMError("The data hold no concentration above zero, so there is nothing to fit.")
@@ -82,7 +79,7 @@ class Training:
         # Stop and Continue must end where an unbroken run does, and Continue after convergence must go on.
         head_start = 0 if self._converged else len(self._history)
         self._failure = ""
-        with _one_thread():
+        with one_thread():
             for count in range(1, limit + 1):
                 if stop and stop.is_set():
                     break
@@ -149,7 +146,7 @@ class Training:
         (network, population), design, model = state, self._design, self.model
         typical, random, omega = network(design.table), [], np.zeros((0, 0))
         ofv, shrinkage, notes = None, {}, self._notes()
-        with _one_thread():
+        with one_thread():
             if not population:
                 error = ResidualError(kind="additive", additive=max(_squared_error(design, typical) ** 0.5, 1e-12))
             else:
@@ -224,20 +221,3 @@ def initial_fit(model: DCM, data: Dataset) -> Fit:
 def _squared_error(design: Design, typical: np.ndarray) -> float:
     index, y = design.observed
     return float(np.mean((design.schedule.require_finite(design.levels(typical))[index.numpy()] - y.numpy()) ** 2))
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Small fits crawl when threads wait on a busy core. One thread also makes results repeat exactly."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-            yield
-    finally:
-        torch.set_num_threads(before)

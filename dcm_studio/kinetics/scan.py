@@ -43,8 +43,10 @@ class _Scan(torch.autograd.Function):
 
 
 @njit(inline="always")
-def _filled(k: float, dt: float) -> float:
+def _filled(k: float, dt: float, decay: float) -> float:
     """The amount after infusing at rate 1 for `dt` into a compartment that empties at rate `k`."""
+    if k * dt > 1e-3:  # expm1 is dear, and needed only where this would lose digits
+        return (1 - decay) / k
     return dt if abs(k * dt) < 1e-15 else -expm1(-k * dt) / k
 
 
@@ -72,9 +74,10 @@ def _forward(
                     held += modes[lane, row, 1 + n + m, i] * amounts[lane, s - 1, i]
                     if rate.shape[1]:
                         fed += modes[lane, row, 1 + n + m, i] * rate[infused, s, i]
-                y = held * exp(-k * t)
+                decay = exp(-k * t)
+                y = held * decay
                 if fed != 0:
-                    y += fed * _filled(k, t)
+                    y += fed * _filled(k, t, decay)
                 if inflow.shape[1]:
                     y += modes[lane, row, 1 + n + m, 0] * inflow[lane, s, m]
                 for i in range(n):
@@ -106,7 +109,7 @@ def _backward(
                 decay = exp(-k * t)
                 y, d_k = held * decay, -t * decay * held
                 if rate.shape[1]:
-                    filled = _filled(k, t)
+                    filled = _filled(k, t, decay)
                     for i in range(n):
                         fed += modes[lane, row, 1 + n + m, i] * rate[infused, s, i]
                         d_modes[lane, row, 1 + n + m, i] += d_y * filled * rate[infused, s, i]

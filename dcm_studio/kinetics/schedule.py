@@ -58,7 +58,7 @@ class Schedule:
         rows = np.concatenate([starts, rest])
         self._marks = Marks(period[rows], time[rows], np.concatenate([np.full_like(starts, -1), rest]), ahead[rows])
         mark_of_row = len(starts) + np.cumsum(marked) - 1
-        self.sample_marks = mark_of_row[self.sample_rows]
+        self.sample_marks = torch.from_numpy(mark_of_row[self.sample_rows])[None]
 
         self.dose_rows = np.flatnonzero(is_dose)
         self._dose = {name: data.rows[name].to_numpy()[is_dose] for name in ("AMT", "RATE", "DUR", "CMT", "II", "ADDL")}

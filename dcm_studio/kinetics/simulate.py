@@ -1,5 +1,6 @@
 """Concentrations for a data set from parameters that the user states."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pandas as pd
 import torch
 
 from dcm_studio.data import Dataset
+from dcm_studio.data.roles import find_column
 from dcm_studio.errors import DCMError, require_known
 from dcm_studio.kinetics.ode_model import ODEModel
 from dcm_studio.kinetics.schedule import Schedule
@@ -29,6 +31,7 @@ def simulate(
         parameters = {**structure.zeta0, **parameters}
     if missing := [name for name in structure.parameters if name not in parameters]:
         raise DCMError(f"{structure.name} needs a value for {', '.join(missing)}.")
+    parameters = {k: find_column(v, data.covariates) or v if isinstance(v, str) else v for k, v in parameters.items()}
     columns = [value for value in parameters.values() if isinstance(value, str)]
     require_known("column", columns, data.covariates.select_dtypes("number"))
     schedule = Schedule(structure, data, columns)
@@ -42,7 +45,14 @@ def simulate(
             where = f"line {row.LINE} (ID {row.ID}): column {given} for " if isinstance(given, str) else ""
             bound = "zero or more" if may_be_zero else "positive"
             raise DCMError(f"{where}{name} is {values[wrong, i][0]:g}. It must be {bound}.")
-    return prediction_table(data, PRED=schedule.require_finite(solve(schedule, torch.from_numpy(values)).numpy()))
+    levels = schedule.require_finite(solve(schedule, torch.from_numpy(values)).numpy())
+    if (lags := np.char.startswith(structure.parameters, "ALAG")).any():
+        # A sample ties with the end of a lag if a slightly longer lag would take a whole dose out of it.
+        later = solve(schedule, torch.from_numpy(values * (1 + 1e-7 * lags))).numpy()
+        if len(lines := data.samples.LINE[levels - later > 1e-4 * levels.max(initial=0)]):
+            message = "line %s (%d in all): the sample is at the very end of a lag, and is read as after that dose."
+            logging.getLogger("dcm_studio").warning(message, lines.iloc[0], len(lines))
+    return prediction_table(data, PRED=levels)
 
 
 def prediction_table(data: Dataset, **predictions: np.ndarray) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def _solve_lanes(schedule: Schedule, parameters: Tensor, doses: Tensor | None) -
     if cycles:
         steady = steady_amounts(partial(_advance, structure), cycles, p, structure.linear)
         steps = steps.adding(schedule.steady_marks, steady)
-    amounts = take(_advance(structure, steps, p), steps.position[:, schedule.sample_marks])
+    amounts = take(_advance(structure, steps, p), take(steps.position, schedule.sample_marks))
     sampled = at(schedule.sample_segment)
     concentration = structure.concentration(amounts, sampled)
     if schedule.scale != 1:

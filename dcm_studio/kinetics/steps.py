@@ -39,10 +39,9 @@ class Steps:
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[lane, index[lane]]`, where either may have a single lane."""
-    if len(index) == 1:
-        return values.index_select(1, index[0])
-    index = index.view(*index.shape, *[1] * (values.ndim - 2)).expand(-1, -1, *values.shape[2:])
-    return values.expand(len(index), *values.shape[1:]).gather(1, index)
+    lanes = max(len(values), len(index))
+    index = index.view(*index.shape, *[1] * (values.ndim - 2)).expand(lanes, -1, *values.shape[2:])
+    return (values if len(values) == lanes else values.expand(lanes, *values.shape[1:])).gather(1, index)
 
 
 class Marks(NamedTuple):

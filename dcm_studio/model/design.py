@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 from dcm_studio.data import Dataset
 from dcm_studio.errors import DCMError
 from dcm_studio.kinetics import Schedule, solve
-from dcm_studio.model.encoding import Covariates, find_column
+from dcm_studio.model.encoding import Covariates, covariate_column
 from dcm_studio.model.likelihood import Likelihood
 from dcm_studio.model.spec import DCM
 
@@ -48,7 +48,8 @@ class Design:
 
     def __init__(self, model: DCM, data: Dataset, seen: Covariates | None = None) -> None:
         self.model, self.data = model, data
-        sources = [find_column(name, list(data.covariates), data.weight) for name in model.columns]
+        weight = {seen.weight: data.weight} if seen else {}
+        sources = [covariate_column(name, list(data.covariates), weight.get(name)) for name in model.columns]
         self.schedule = Schedule(model.structure, data, sources)
         self.subjects = self.schedule.segment_subject
         table = data.covariates[sources].iloc[self.schedule.segment_rows].set_axis(list(model.columns), axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from dcm_studio.data.roles import find_column, weight_column
 from dcm_studio.errors import DCMError
 
 
@@ -73,11 +74,12 @@ class Covariates(Frozen):
         weight = weight if weight in ranges else None
         return cls(reference=reference, ranges=ranges, levels=levels, unseen=unseen, weight=weight)
 
-    def conform(self, table: pd.DataFrame, weight: str | None = None) -> pd.DataFrame:
+    def conform(self, table: pd.DataFrame) -> pd.DataFrame:
         """The model's columns of any table, under the names and types that training had."""
         columns = {}
         for name in self.reference:
-            column = table[find_column(name, list(table), weight if name == self.weight else None)]
+            weight = weight_column(map(str, table)) if name == self.weight else None
+            column = table[covariate_column(name, list(table), weight)]
             if column.isna().any():
                 raise DCMError(f"{name} has no value. The model needs one.")
             columns[name] = self._labels(name, column) if name in self.levels else _numbers(name, column)
@@ -116,15 +118,10 @@ def _numbers(name: str, column: pd.Series) -> np.ndarray:
     return numbers.to_numpy(float)
 
 
-def find_column(name: str, columns: list[str], weight: str | None = None) -> str:
-    """The column of this name in any letter case. Body weight answers to each of its usual names."""
-    if name in columns:
-        return name
-    alike = [column for column in columns if str(column).casefold() == name.casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    if weight and name.upper() in ("WT", "WEIGHT", "WGT", "BW"):
-        return weight
+def covariate_column(name: str, columns: list[str], weight: str | None = None) -> str:
+    """The column that holds a covariate. If it is body weight, `weight` is the column with that role."""
+    if found := find_column(name, map(str, columns)) or weight:
+        return found
     have = f"They have {', '.join(map(str, columns))}." if columns else "They have none."
     raise DCMError(f"The model needs the covariate {name}, which the data lack. {have}")
 

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from dcm_studio.data import Dataset
+from dcm_studio.data.roles import weight_column
 from dcm_studio.errors import DCMError, require_known
 from dcm_studio.kinetics import ODEModel, Structure, modelled_inputs
-from dcm_studio.model.encoding import find_column
+from dcm_studio.model.encoding import covariate_column
 from dcm_studio.model.error import ERRORS
 
 PRESETS = ("default", "allometric", "paper", "paper-standard")
@@ -139,7 +140,8 @@ class DCM:
 
     def for_data(self, data: Dataset) -> "DCM":
         """This model with covariates spelled as in the data, and with the rates and durations that rows ask for."""
-        found = {name: find_column(name, list(data.covariates), data.weight) for name in self.columns}
+        weight = {weight_column(self.columns): data.weight}
+        found = {name: covariate_column(name, list(data.covariates), weight.get(name)) for name in self.columns}
         # The classical baseline knows of weight alone.
         kept = {name: to for name, to in found.items() if self.preset != "allometric" or to == data.weight}
 

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 import torch
 from torchdiffeq import odeint
 
@@ -46,12 +47,26 @@ def plain_torchdiffeq(model, data):
     return epoch
 
 
+def ragged(model):
+    """One patient with 5,000 infusions among 500 short ones, beside as many rows spread evenly."""
+
+    def seconds(lengths):
+        time = np.concatenate([np.arange(2.0 * n) for n in lengths])
+        dosed = time % 2 == 0
+        rows = {"ID": np.repeat(range(len(lengths)), 2 * np.array(lengths)), "TIME": time, "AMT": 100 * dosed}
+        data = dcm.read(pd.DataFrame(rows | {"RATE": 40 * dosed, "DV": np.where(dosed, np.nan, 0.3)}))
+        return median_seconds(lambda: dcm.fit(model.replace(covariates=()), data, epochs=50, progress=False), 3)
+
+    print(f"One long patient costs {seconds([5000] + [4] * 500) / seconds([14] * 500):.2f} times as much as even rows")
+
+
 def main():
     torch.set_num_threads(1)
     data, model = dcm.sample("fviii-surgery"), dcm.DCM("2cmt", ["WT", "AGE", "BGO"], ZETA0, preset="paper")
     training = dcm.Training(model, data)
     ours, theirs = median_seconds(lambda: training.run(500), 3) / 500, median_seconds(plain_torchdiffeq(model, data), 5)
     print(f"{theirs / ours:.0f}x: {ours * 1e3:.2f} ms an epoch against {theirs * 1e3:.0f} ms")
+    ragged(model)
 
 
 if __name__ == "__main__":

@@ -57,3 +57,11 @@ def test_data_in_other_units_are_refused():
 def test_refusals(options, message):
     with pytest.raises(dcm.DCMError, match=message):
         dcm.published(**ONE | options)
+
+
+def test_body_weight_answers_to_its_other_names_but_birth_weight_does_not():
+    effects = [dcm.Effect("V1", name, exponent=1, reference=2) for name in ("WT", "BW")]
+    fit = dcm.published(**ONE, effects=effects)
+    assert fit.predict(dcm.patient({"WEIGHT": 4, "BW": 2}, dcm.bolus(100), times=[0])).PRED[0] == pytest.approx(5)
+    with pytest.raises(dcm.DCMError, match="needs the covariate BW"):
+        fit.predict(dcm.patient({"WT": 4}, dcm.bolus(100), times=[0]))

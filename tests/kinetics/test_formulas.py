@@ -162,3 +162,9 @@ def test_half_lives_are_the_roots_of_the_quadratic():
     rates = np.roots([1, -(0.1 + 0.2 + 0.05), 0.1 * 0.05])
     found = dcm.Structure("2cmt").half_lives(pd.DataFrame([{"CL": 1, "V1": 10, "Q": 2, "V2": 40}]))
     np.testing.assert_allclose(found.iloc[0], np.log(2) / np.sort(rates)[::-1])
+
+
+@pytest.mark.parametrize(("name", "said"), [("1cmt-lag", True), ("1cmt-oral-lag", False)])
+def test_a_sample_read_as_a_peak_at_the_end_of_a_lag_gets_a_notice(caplog, name, said):
+    predict(dcm.Structure(name), [dose(Wait=2), sample(2), sample(3)], ALAG1="WAIT")
+    assert ("line 2 (1 in all)" in caplog.text) == said
