@@ -144,7 +144,8 @@ class Details:
 
     def show(self, reading: Reading) -> None:
         data = self._data = reading.data
-        self._name.set(SAMPLES[reading.name].title if reading.name in SAMPLES else reading.name)
+        known = SAMPLES.get(reading.name)
+        self._name.set(known.title + " (simulated)" * known.simulated if known else reading.name)
         self._counts.visible = self._overview.visible = data is not None
         self._give_up.visible = data is None and self._state.data is not None
         self._failure.set("" if data is not None else self._what_now(reading), "warning")

@@ -32,7 +32,9 @@ def walk(page: Page) -> None:
     press("Evaluate the fit")
     shoot("evaluate", "text=Goodness of fit")
     press("Simulate doses")
-    shoot("studio", ".dcm-timeline[data-busy=false]")
+    page.locator(".dcm-timeline[data-busy=false]").wait_for()
+    press("Find the least drug")
+    shoot("studio", ".notice")
 
 
 def main() -> None:
