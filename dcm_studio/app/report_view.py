@@ -23,6 +23,7 @@ from dcm_studio.study import file_name
 _PREVIEW = """<iframe title="The report" sandbox="allow-scripts" srcdoc="{{ page }}" style="display: block; width: 100%;
 height: max(590px, 100vh - 160px); box-sizing: border-box; border: 1px solid var(--mui-palette-divider);
 border-radius: 8px; background: white"></iframe>"""
+_WAITING = '<p style="margin-top: 40vh; text-align: center; font: 15px system-ui; color: #5c6670">Writing the report…'
 _TICK = {"& .MuiCheckbox-root": {"py": 0.25}, "& .MuiFormControlLabel-label": {"fontSize": "13.5px"}, "mr": 0}
 
 
@@ -160,7 +161,7 @@ class ReportView(View):
             self._report = None if state.fit is None else Report(self._material(identifiers))
             self._predictions.visible = state.data is not None
             self._study.filename = file_name(state.to_study().title)
-            self._preview.fill(page="")
+            self._preview.fill(page=_WAITING)
         self._subject, self._choices = subject, choices
         self._write()
 
@@ -192,4 +193,8 @@ class ReportView(View):
                 report.section(name)
             return report.html(sections, title)
 
-        self.worker.start(work, lambda page: self._preview.fill(page=page))
+        def failed(error: BaseException) -> None:
+            self._preview.fill(page="")
+            self.state.show_error(error)
+
+        self.worker.start(work, lambda page: self._preview.fill(page=page), failed)

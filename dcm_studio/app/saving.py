@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 import panel as pn
 import param
@@ -81,12 +82,12 @@ class Autosave(param.Parameterized):
 
     def attach(self) -> None:
         """Reopen the study that the page's address names, and keep that address current from now on."""
-        state, arguments = self.state, pn.state.location.query_params
-        if "study" in arguments:
+        state, query = self.state, dict(parse_qsl(pn.state.location.search[1:]))
+        if "study" in query:
             with state.guard():
-                self.open(pn.state.session_args["study"][0].decode(errors="replace"))
-                if (step := arguments.get("step")) in STEPS and is_open(state, step):
-                    state.step = step
+                self.open(query["study"])
+                if query.get("step") in STEPS and is_open(state, query["step"]):
+                    state.step = query["step"]
         self._page = pn.state.curdoc
         timer = pn.io.PeriodicCallback(callback=self._poll, period=POLL_MS, log=False, background=True)
         timer.start()
@@ -145,4 +146,7 @@ class Autosave(param.Parameterized):
         if self.status == "failed" and time.monotonic() > self._asked_at + RETRY_SECONDS:
             self._save()
         if connected:
-            pn.state.location.search = f"?study={self.key}&step={self.state.step}" if self.key else ""
+            location = pn.state.location
+            query = {name: value for name, value in parse_qsl(location.search[1:]) if name not in ("study", "step")}
+            query |= {"study": self.key, "step": self.state.step} if self.key else {}
+            location.search = f"?{urlencode(query)}" if query else ""

@@ -8,6 +8,7 @@ from typing import Any
 
 import panel as pn
 import param
+from bokeh.models import CustomJS
 
 from dcm_studio.app.download import download
 from dcm_studio.app.form import button, upload
@@ -19,6 +20,20 @@ from dcm_studio.study import SUFFIX, Study, file_name
 
 SHOWN_AT_FIRST, SHOWN_PER_CLICK = 4, 20
 _STATUS = {"": "", "saving": "Saving…", "saved": "Saved", "failed": "Not saved"}
+# Plain script, since no Python is left to draw it. It is modal, because whatever was edited now would be lost.
+_DISCONNECTED = """
+const box = document.body.appendChild(document.createElement("dialog"));
+box.style = `max-width: 28em; padding: 8px 24px 20px; border: 1px solid #868e96; border-radius: 8px;
+  font: 15px/1.5 Roboto, sans-serif; background: var(--mui-palette-background-paper); color: var(--mui-palette-text-primary)`;
+box.innerHTML = `<h3>The connection to DCM Studio is lost</h3>
+  <p>Your work up to here is saved. If the program has stopped, start it again. Then reload this page.</p>
+  <button style="padding: 6px 16px; font: inherit" onclick="location.reload()">Reload</button>`;
+setTimeout(() => box.showModal(), 500);  // not while the user is leaving the page
+"""
+
+
+def warn_when_disconnected() -> None:
+    pn.state.curdoc.js_on_event("connection_lost", CustomJS(code=_DISCONNECTED))
 
 
 def save_status(autosave: Autosave) -> Html:

@@ -17,7 +17,7 @@ from panel.util import edit_readonly
 from dcm_studio.app.access import refusal
 from dcm_studio.app.saving import Autosave
 from dcm_studio.app.saving_shelf import Shelf
-from dcm_studio.app.saving_view import RecentStudies, save_status
+from dcm_studio.app.saving_view import RecentStudies, save_status, warn_when_disconnected
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.studio import Studio
 from dcm_studio.data import read
@@ -54,6 +54,7 @@ def page(start: Study | None = None, *, models: Iterable[ODEModel] = ()) -> Stud
     studio = Studio(state=state)
     studio.header.append(save_status(autosave))
     studio.start_page.append(RecentStudies(autosave).layout)
+    warn_when_disconnected()
     pn.state.on_session_destroyed(lambda _: _let_go(studio))
     return studio
 
@@ -85,6 +86,7 @@ def serve(
         port=port,
         websocket_origin=[f"{ADDRESS}:{port}", f"localhost:{port}"],
         title="DCM Studio",
+        unused_session_lifetime_milliseconds=60_000,  # a slow machine needs that long to load the page and connect
         show=False,
         start=False,
         verbose=False,

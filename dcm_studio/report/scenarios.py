@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 import pandas as pd
 
@@ -13,7 +14,8 @@ from dcm_studio.plots.theme import with_unit
 from dcm_studio.report.blocks import Block, Figure, Heading, Markup, Notes, Table, count, turned
 from dcm_studio.report.material import Material
 
-MOST_TIMELINES, MOST_DOSES = 4, 30
+TIMELINE_BYTES = 3_000_000  # of all timelines together, so that a report can be sent by mail
+MOST_DOSES = 30
 _HINT = "Try it: drag a dose sideways for its time, or up and down for its amount. Reloading the page undoes that."
 
 
@@ -23,21 +25,32 @@ def scenario_section(material: Material) -> Iterator[Block]:
     if not scenarios:
         scenarios = (material.shareable(Scenario.typical(fit, material.data)),)
         yield "No scenario was pinned, so this is the median patient on an example regimen."
-    timelines = [plots.timeline_html(fit, scenario) for scenario in scenarios[:MOST_TIMELINES]]
+    timelines = list(_timelines(material, scenarios))
     if len(scenarios) > 1 or not timelines[0]:
         yield Figure([plots.scenarios(fit, scenarios)], "Predicted levels under each scenario.", height=340)
         table = compare_scenarios(fit, scenarios).dropna(axis=1, how="all")
         yield Table(turned(table) if len(table) <= 4 else table, "Predicted exposure under each scenario.")
-    for index, scenario in enumerate(scenarios):
+    for scenario, timeline in zip_longest(scenarios, timelines):
         yield Heading(scenario.name)
         yield _patient(material, scenario)
         yield Notes(fit.outside(scenario.covariate_table(fit)), warning=True)
-        if timeline := timelines[index] if index < len(timelines) else None:
+        if timeline:
             yield Markup(f'<div class="timeline"><p class="hint">{_HINT}</p>{timeline}</div>')
         if len(doses := _doses(scenario, fit.units)):
             more = f" The last {MOST_DOSES} of {len(doses)} are shown." if len(doses) > MOST_DOSES else ""
             # On screen the timeline has a table of its own.
             yield Table(doses.tail(MOST_DOSES), f"The doses of {scenario.name}, as saved.{more}", bool(timeline))
+
+
+def _timelines(material: Material, scenarios: tuple[Scenario, ...]) -> Iterator[str | None]:
+    """The first scenario's, and as many more as there is room for."""
+    size = 0
+    for index, scenario in enumerate(scenarios):
+        timeline = plots.timeline_html(material.fit, scenario)
+        size += len(timeline or "")
+        if index and size > TIMELINE_BYTES:
+            return
+        yield timeline
 
 
 def _patient(material: Material, scenario: Scenario) -> str:

@@ -75,6 +75,7 @@ def test_training_outlives_a_killed_server_and_stops_once_it_is_abandoned(page, 
     early = eventually(lambda: epochs_saved(key))
     seen = eventually(lambda: (epochs := epochs_saved(key)) > early and epochs)
     os.kill(probe(first)["pid"], getattr(signal, "SIGKILL", signal.SIGTERM))
+    expect(page.get_by_role("dialog")).to_contain_text("The connection to DCM Studio is lost")
     kept = epochs_saved(key)
     assert kept >= seen
 
@@ -93,19 +94,17 @@ def test_training_outlives_a_killed_server_and_stops_once_it_is_abandoned(page, 
     assert [entry.summary for entry in Shelf().entries()] == ["12 patients, 1 run"]
 
 
-def test_edits_outlive_a_refresh_and_two_tabs_keep_their_own(studio, tmp_path):
+def test_edits_outlive_a_refresh_and_two_tabs_keep_their_own(page, server, tmp_path):
     def tick(tab, name):
-        tab.get_by_role("checkbox", name=name).first.uncheck()
+        tab.get_by_role("checkbox", name=name).first.click()
 
     def key_in(tab):
         return re.search(r"study=(\w+)", tab.url)[1]
 
-    page = studio.page
-    studio.load_sample("Warfarin")
-    studio.go("Model")
+    study = Study(dcm.sample("warfarin"), dcm.DCM("1cmt-oral", ["WT", "AGE", "SEX"]))
+    page.goto(f"{server}?study={Shelf().write(study.to_bytes(), None).key}&step=Model")
     tick(page, "AGE")
-    page.wait_for_url(re.compile("study=.*step=Model"))
-    eventually(lambda: saved(key_in(page)).model and saved(key_in(page)).model.covariates == ("WT", "SEX"))
+    eventually(lambda: saved(key_in(page)).model.covariates == ("WT", "SEX"))
     page.reload()
     expect(page.get_by_role("checkbox", name="AGE").first).not_to_be_checked()
 
@@ -119,7 +118,7 @@ def test_edits_outlive_a_refresh_and_two_tabs_keep_their_own(studio, tmp_path):
     assert [saved(key_in(tab)).model.covariates for tab in (page, other)] == [("WT",), ("SEX",)]
     other.close()
 
-    studio.go("Data")
+    page.locator(".MuiStepButton-root", has_text="Data").click()
     page.get_by_role("button", name="Open other data").click()
     this = page.locator(".recent-study", has_text="open in this tab")
     with page.expect_download() as download:
@@ -136,5 +135,5 @@ def test_edits_outlive_a_refresh_and_two_tabs_keep_their_own(studio, tmp_path):
     expect(page.get_by_text("damaged or cut short")).to_be_visible()
     upload.set_input_files(copy)
     expect(page.get_by_role("heading", name="Check the data")).to_be_visible()
-    studio.go("Model")
-    expect(page.get_by_role("checkbox", name="SEX").first).not_to_be_checked()
+    page.wait_for_url(lambda url: "study=" in url and key not in url)
+    assert saved(key_in(page)).model.covariates == ("WT",)

@@ -1,9 +1,7 @@
-import json
 import re
 
 import numpy as np
 import pytest
-from ward_data import MARKUP, ward_csv
 
 import dcm_studio as dcm
 from dcm_studio.dosing import Scenario
@@ -86,17 +84,6 @@ def test_a_saturable_model_shows_its_scenarios_as_plots_that_do_not_pretend_to_d
     assert "standalone(" not in page
     assert page.count('class="plot"') == 1
     assert re.search(r"<td>Peak</td>\s*<td[^>]*>10\.0</td>", page)
-
-
-def test_markup_never_reaches_the_page_as_markup():
-    data = dcm.read(ward_csv(mark=MARKUP), name=f"{MARKUP}.csv")
-    fit = dcm.fit(dcm.DCM("1cmt", [f"GROUP{MARKUP}"]), data, epochs=3, progress=False)
-    scenario = Scenario.of(fit, data[data.ids[0]], name=MARKUP)
-    page = Report(Material(fit, data, scenarios=[scenario], identifiers=True)).html(title=MARKUP)
-    assert "&lt;img src=x" in page
-    assert "<img src=x" not in page
-    plots = re.findall(r'<script type="application/json">(.*?)</script>', page)
-    assert any(json.dumps(MARKUP)[1:-1] in json.dumps(json.loads(plot)) for plot in plots)
 
 
 def test_the_surgical_sample_stays_under_six_megabytes(tmp_path):

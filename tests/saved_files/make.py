@@ -1,0 +1,51 @@
+"""Writes a fit and a study in today's format versions, with the numbers that they give. The data are simulated.
+
+Run it once when a format's version goes up, and never change a file that a release has written:
+    python tests/saved_files/make.py
+"""
+
+import sys
+from pathlib import Path
+
+import dcm_studio as dcm
+from dcm_studio import study
+from dcm_studio.fitting import file
+
+FOLDER = Path(__file__).parent
+sys.path.insert(0, str(FOLDER.parent))
+
+
+def main():
+    from ward_data import ward_csv
+
+    data = dcm.read(ward_csv(), name="ward.csv", units=dcm.Units(amount="mg", concentration="mg/L", time="h"))
+    train, held_out = data.split(0.25)
+    model = dcm.DCM("1cmt", ["WT", "GROUP"], {"CL": 3, "V1": 35})
+    fits = {
+        preset: dcm.fit(model.replace(preset=preset), train, epochs=20, progress=False)
+        for preset in ("default", "paper")
+    }
+    batch = {"jobs": 1, "progress": False}
+    dcm.Study(
+        data,
+        model,
+        tuple(study.Run(name, fit, data, tuple(held_out.ids), {"rmse": 1.5}) for name, fit in fits.items()),
+        current=0,
+        scenarios=(dcm.dosing.Scenario(name="Twice", regimen=dcm.bolus(500, every=12, count=2), until=24),),
+        settings={"seed": 0},
+        results={
+            "validation": dcm.cross_validate(model, data, folds=2, **batch),
+            "replicates": dcm.analysis.replicate(model, train, held_out, seeds=2, **batch),
+            "structures": dcm.compare_structures(model, data, ["1cmt", "2cmt"], folds=2, **batch),
+        },
+    ).save(FOLDER / f"version-{study.VERSION}.dcmstudy")
+    fits["default"].save(FOLDER / f"version-{file.VERSION}.dcm")
+    for name in (f"version-{study.VERSION}.dcmstudy", f"version-{file.VERSION}.dcm"):
+        table = data.observations[["ID", "TIME"]]
+        for preset, fit in fits.items():
+            table[preset] = fit.bind(data).concentrations()
+        table.to_csv(FOLDER / f"{name}.csv", index=False)
+
+
+if __name__ == "__main__":
+    main()

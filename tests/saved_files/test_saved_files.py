@@ -1,0 +1,41 @@
+"""A file of every format version still opens, and predicts what it did when it was written."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from ward_data import ward_csv
+
+import dcm_studio as dcm
+from dcm_studio import study
+from dcm_studio.fitting import file
+
+FOLDER = Path(__file__).parent
+
+
+def assert_predicts_as_it_did(fit, data, path):
+    np.testing.assert_allclose(fit.bind(data).concentrations(), pd.read_csv(f"{path}.csv")[fit.model.preset], rtol=1e-9)
+
+
+@pytest.mark.parametrize("version", range(1, file.VERSION + 1))
+def test_a_stored_fit(version):
+    path = FOLDER / f"version-{version}.dcm"
+    fit = dcm.load(path)
+    assert_predicts_as_it_did(fit, dcm.read(ward_csv(), units=fit.units), path)
+
+
+@pytest.mark.parametrize("version", range(1, study.VERSION + 1))
+def test_a_stored_study(version):
+    path = FOLDER / f"version-{version}.dcmstudy"
+    opened = dcm.Study.open(path)
+    assert repr(opened) == "Study of ward.csv: 12 patients, 2 runs, 1 scenario"
+    for run in opened.runs:
+        assert_predicts_as_it_did(run.fit, run.data, path)
+    assert (opened.model.covariates, opened.scenarios[0].regimen.total) == (("WT", "GROUP"), 1000)
+    assert {name: len(result.table) for name, result in opened.results.items()} == {
+        "validation": 3,
+        "replicates": 1,
+        "structures": 2,
+    }
+    assert dcm.read(opened.data.table, **opened.data.options).counts() == opened.data.counts()
