@@ -24,7 +24,8 @@ _STATUS = {"": "", "saving": "Saving…", "saved": "Saved", "failed": "Not saved
 _DISCONNECTED = """
 const box = document.body.appendChild(document.createElement("dialog"));
 box.style = `max-width: 28em; padding: 8px 24px 20px; border: 1px solid #868e96; border-radius: 8px;
-  font: 15px/1.5 Roboto, sans-serif; background: var(--mui-palette-background-paper); color: var(--mui-palette-text-primary)`;
+  font: 15px/1.5 Roboto, sans-serif; background: var(--mui-palette-background-paper);
+  color: var(--mui-palette-text-primary)`;
 box.innerHTML = `<h3>The connection to DCM Studio is lost</h3>
   <p>Your work up to here is saved. If the program has stopped, start it again. Then reload this page.</p>
   <button style="padding: 6px 16px; font: inherit" onclick="location.reload()">Reload</button>`;

@@ -128,9 +128,11 @@ def effects_section(material: Material) -> Iterator[Block]:
     size = np.log(effects.ratio).abs().groupby([effects.parameter, effects.covariate]).transform("max")
     shown = effects[size >= min(np.log(1.05), size.max())]
     flat = " Effects that stay under 5% are not drawn." if len(shown) < len(effects) else ""
+    patients = None if data is None else analysis.model_covariates(fit, data).apply(_sorted)
+    panels = list(plots.covariate_effects(shown, patients))
     rug = " Ticks mark the patients." if data is not None else ""
     yield Figure(
-        panels := list(plots.covariate_effects(shown, None if data is None else data.baseline.apply(_sorted))),
+        panels,
         f"The shape of each effect, with the other covariates held at the reference{interval}.{rug}{flat}",
         columns=2 if len(panels) in (2, 4) else 3,
         height=220,

@@ -73,7 +73,12 @@ class Material:
         return self.data.name if same else None
 
     def shows(self, column: str) -> bool:
-        return self.identifiers or column in self.fit.covariates
+        return self.identifiers or column in self._used
+
+    @cached_property
+    def _used(self) -> set[str]:
+        """The fit's covariates, also as these data spell them: WT may be WEIGHT here."""
+        return {*self.fit.covariates, *(() if self.data is None else self.fit.model.for_data(self.data).columns)}
 
     def masked(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with an ID column, relabelled and in the new labels' order, since the file's order gives IDs away."""
@@ -101,5 +106,5 @@ class Material:
         scenario = scenario.completed(self.fit, self.data)
         if self.identifiers:
             return scenario
-        weight = scenario.weight if scenario.weight in self.fit.covariates else None
+        weight = scenario.weight if scenario.weight in self._used else None
         return trimmed(scenario).replace(patient=None, weight=weight, earlier=list(map(trimmed, scenario.earlier)))

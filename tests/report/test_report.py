@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from ward_data import ward_table
 
 import dcm_studio as dcm
 from dcm_studio.dosing import Scenario
@@ -75,6 +76,12 @@ def test_a_published_model_needs_no_data():
     assert sections_of(page) == ["model", "parameters", "effects", "scenarios", "repeat"]
     assert ">2,810<" in page
     assert "standalone(" in page
+
+
+def test_other_data_may_spell_a_covariate_differently(ward):
+    data = dcm.read(ward_table().rename(columns={"WT": "Weight"}))
+    page = Report(Material(ward.fit, data)).html(["data", "effects"])
+    assert ("<td>Weight</td>" in page, "WT on CL" in page) == (True, True)
 
 
 def test_a_saturable_model_shows_its_scenarios_as_plots_that_do_not_pretend_to_drag():
