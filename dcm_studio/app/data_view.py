@@ -117,7 +117,7 @@ class Details:
 
     def __init__(self, state: StudioState, reread: Callable, choose_other: Callable, give_up: Callable) -> None:
         self._state = state
-        self._data: Dataset | None = None
+        self._data: Any = None
         self._name, self._counts, self._failure = (
             Text(kind="heading", sizing_mode=None, margin=(0, 24, 0, 0)),
             Figures(),
@@ -152,7 +152,9 @@ class Details:
         self.audit.show(reading.audit, reading.source)
         self.options.layout.visible = reading.source is not None
         sheets = tuple(reading.source.sheets) if reading.source is not None and reading.content else ()
-        self.options.show(reading.options, reading.audit, data, sheets, reading.source and reading.source.sheet)
+        self.options.show(
+            reading.options, reading.audit, data, sheets, reading.source.sheet if reading.source else None
+        )
         if data is None:
             return
         counts = data.counts()

@@ -36,7 +36,7 @@ def load_extensions() -> None:
     """In a notebook, the first cell to show a view carries the scripts for all. Running it again sends them again."""
     # The page sends back parts of the plots that Material has recoloured, which is harmless.
     warnings.filterwarnings("ignore", "reference already known")
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if not hasattr(shell, "kernel"):
         pn.extension("tabulator")
         return

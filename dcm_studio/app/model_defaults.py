@@ -14,6 +14,8 @@ def model_for(state: StudioState) -> DCM:
     if model is None:
         return first_model(data, state.models)
     present = list(data.covariates)
+    if missing := [name for name in model.columns if name not in present]:
+        state.notify(f"The data have no column {', '.join(missing)}, so the model now does without.", "warning")
     return edited(
         model,
         covariates=[name for name in model.covariates if name in present],
@@ -58,4 +60,5 @@ def edited(model: DCM, **changes: Any) -> DCM:
     free = [name for name in names if name not in parameters or parameters[name].estimated]
     random = None if values["random"] is None else [name for name in values["random"] if name in free]
     assay = () if is_paper else values["assay"]
-    return DCM(**values | {"zeta0": zeta0, "parameters": parameters, "random": random, "assay": assay})
+    values.update(zeta0=zeta0, parameters=parameters, random=random, assay=assay)
+    return DCM(**values)

@@ -184,7 +184,7 @@ class PublishedForm:
         self._state.remember(published=self.draft | changes)
 
 
-def _effect(parameter: str, covariate: str, kind: str, value: float | None, reference: str) -> Effect:
+def _effect(parameter: str, covariate: str, kind: str, value: Any, reference: str) -> Effect:
     if not covariate.strip():
         raise DCMError(f"An effect on {parameter} names no covariate. Name one, or remove the effect.")
     if kind == "level":

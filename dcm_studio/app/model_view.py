@@ -55,7 +55,7 @@ class ModelView(View):
         self._other = column(self._back, visible=False)
         self.layout = column(self._builder, self._other)
         self.follow(self._show, "data", "model", "models", "model_page")
-        self.follow(lambda: self.published and self.published.show(), "settings")
+        self.follow(lambda: self.published.show() if self.published else None, "settings")
 
     def edit(self, **changes: Any) -> None:
         """Change the state's model. A change that is refused leaves the fields as they were."""

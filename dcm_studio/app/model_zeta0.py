@@ -65,7 +65,7 @@ class Zeta0Panel:
 
     def __init__(self, state: StudioState, changed: Callable[[dict[str, float]], None]) -> None:
         self._changed, self._form, self.worker = changed, Form(state), Worker(state)
-        self._data: Dataset | None = None
+        self._data: Any = None
         self._suggested: tuple[Any, dict[str, float]] = (None, {})
         self._stale = False
         self.values: dict[str, float] = {}

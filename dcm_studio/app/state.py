@@ -62,7 +62,8 @@ class StudioState(param.Parameterized):
             self.param.trigger("new_study")
         runs = tuple(run for run in self.runs if run.data is None)
         run = self.run if self.run in runs else None
-        self.param.update(data=data, model=model, runs=runs, run=run, scenarios=(), settings={}, message=None)
+        self.param.update(data=data, model=model, runs=runs, run=run, scenarios=(), settings={})
+        self.param.update(message=None, model_page="build")
 
     def to_study(self) -> Study:
         runs = self.runs
@@ -98,7 +99,7 @@ class StudioState(param.Parameterized):
 
     def add_run(self, fit: Fit, name: str | None = None, **fields: Any) -> Run:
         """Add a fit and make it current. With no `data=`, it has seen none of this study's patients."""
-        run = Run(name=self.free_name(name), fit=fit, **{"data": None, **fields})
+        run = Run(name=self.free_name(name), fit=fit, **fields)
         self.param.update(runs=(*self.runs, run), run=run)
         return run
 
@@ -116,7 +117,7 @@ class StudioState(param.Parameterized):
 
     def free_name(self, name: str | None = None) -> str:
         """A name that no run has yet."""
-        taken = {run.name for run in self.runs}
+        taken = {run.name for run in (*self.runs, self.unfinished) if run}
         if name and name not in taken:
             return name
         number = 2 if name else len(self.runs) + 1

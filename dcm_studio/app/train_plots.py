@@ -64,8 +64,8 @@ class LivePlots:
         pn.io.push_notebook(self.layout)  # a notebook sends Bokeh's own changes only when told to
 
     def _fill(self, picture: Picture | None) -> None:
-        tables = {"train": picture and picture.train, "held_out": picture and picture.held_out}
-        for key, table in tables.items():
+        for key in _GROUPS:
+            table = getattr(picture, key, None)
             table = pd.DataFrame(columns=_COLUMNS) if table is None else table[table.CENS == 0]
             table = table.assign(RES=table.DV - table.PRED)
             self.points[key].data = {name: table[name].to_numpy() for name in _COLUMNS}

@@ -39,11 +39,11 @@ class Snapshot:
     picture: Picture
 
 
-def thinned(data: Dataset | None, points: int = MAX_POINTS) -> Dataset | None:
+def thinned(data: Dataset) -> Dataset:
     """Evenly spaced patients who have about this many levels between them."""
-    if data is None or len(data.observations) <= points:
+    if len(data.observations) <= MAX_POINTS:
         return data
-    return data.select(data.ids[:: int(np.ceil(len(data.observations) / points))])
+    return data.select(data.ids[:: int(np.ceil(len(data.observations) / MAX_POINTS))])
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Session:
             unseen = set(self.held_out)
             train = self.data.select(subject for subject in self.data.ids if subject not in unseen)
             self._test = self.data.select(unseen) if unseen else None
-            self._shown = thinned(train), thinned(self._test)
+            self._shown = thinned(train), self._test and thinned(self._test)
             self._training = Training(self.model, train, self._test, self.seed, self.fit)
         training, due = self._training, 0.0
 
@@ -77,8 +77,9 @@ class Session:
                 job.post(replace(job.snapshot, progress=progress))
 
         self.fit = fit = training.run(epochs, stop=job.stop, report=report)
-        scored = self._test is not None and (self._test.observations.CENS == 0).any()
-        return self._picture(fit, evaluate(fit, self._test).estimate.to_dict() if scored else {})
+        if self._test is None or not (self._test.observations.CENS == 0).any():
+            return self._picture(fit)
+        return self._picture(fit, evaluate(fit, self._test).estimate.to_dict())
 
     def _picture(self, fit: Fit, scores: dict[str, float] | None = None) -> Picture:
         return Picture.of(Run(self.name, fit, self.data, self.held_out, scores or {}), *self._shown)

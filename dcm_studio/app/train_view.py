@@ -50,7 +50,8 @@ class TrainView(View):
         with state.guard():
             if self.worker.running and state.unfinished is not None:
                 self._keep(state.unfinished)
-            state.param.update(model=model_for(state), message=None)
+            state.message = None
+            state.model = model_for(state)
             seed, share = state.settings.get("seed", 0), self._share()
             held_out = tuple(state.data.split(share, seed)[1].ids) if share else ()
             self._session = Session(state.free_name(), state.model, state.data, held_out, seed)
@@ -195,7 +196,7 @@ class TrainView(View):
         if self._picture is None or self._picture.run.fit is not run.fit:
             parts = state.train, state.held_out
             self._draw(None)
-            self._redrawing.start(lambda _: Picture.of(run, *map(thinned, parts)), self._draw)
+            self._redrawing.start(lambda _: Picture.of(run, *(part and thinned(part) for part in parts)), self._draw)
 
     def _describe(self, run: Run) -> None:
         fit, train, held_out = run.fit, self.state.train, self.state.held_out
@@ -208,7 +209,9 @@ class TrainView(View):
         self._parameters.set(parameter_sheet(fit))
         self._error.set(f"Residual error: {fit.error}." + ("" if fit.ofv is None else f" OFV {fit.ofv:,.1f}."))
         level = fit.units.label("concentration")
-        scores = {with_unit(SCORES[key], level): run.scores[key] for key in ("bias", "rmse") if key in run.scores}
+        scores: dict[str, Any] = {
+            with_unit(SCORES[key], level): run.scores[key] for key in ("bias", "rmse") if key in run.scores
+        }
         scores |= {SCORES[key]: f"{run.scores[key]:.0f}%" for key in ("within_20", "within_30") if key in run.scores}
         self._scores.set(scores)
         self._scores_card.visible, self._notes_card.visible = bool(scores), bool(fit.notes)

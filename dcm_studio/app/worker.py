@@ -5,6 +5,7 @@ Pushing to the page from the thread would need the document's lock, and Stop wou
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import count
 from threading import Event, Thread
 from typing import Any
 
@@ -13,7 +14,8 @@ import param
 
 from dcm_studio.app.state import StudioState
 
-POLL_MS = 125
+POLL_MS = 40  # a result is shown at once
+POLLS_PER_SNAPSHOT = 4  # the eye needs no more, and each costs the page a redraw
 
 
 class Job:
@@ -49,6 +51,7 @@ class Worker(param.Parameterized):
         super().__init__()
         self._state = state
         self._job: Job | None = None
+        self._polls = count()
         state.param.watch(lambda _: self.cancel(), ["stopped", "new_study"])
 
     def start(
@@ -93,8 +96,10 @@ class Worker(param.Parameterized):
         """Take over what the thread has left. The page calls this by itself."""
         if not (job := self._job):
             return
+        finished = job.outcome.done()
+        if not finished and next(self._polls) % POLLS_PER_SNAPSHOT:
+            return
         with self._state.guard(), pn.io.hold():
-            finished = job.outcome.done()
             self.fraction = job.fraction
             if job.snapshot is not self.snapshot:
                 self.snapshot = job.snapshot

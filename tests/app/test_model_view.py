@@ -103,3 +103,10 @@ def test_a_saved_fit_opens_with_no_data():
     assert (view.state.message[0], view.state.runs) == ("error", ())
     view.published.open_fit("factor.dcm", hazendonk().to_bytes())
     assert (view.state.run.name, view.state.fit.random) == ("factor", ("CL", "V1"))
+
+
+def test_a_covariate_that_the_data_lack_is_not_dropped_in_silence():
+    view = ModelView(data=sample("warfarin"), model=DCM("1cmt", ["WT", "CRCL"], {"CL": 0.1, "V1": 8}))
+    view.zeta0.worker.wait()
+    assert view.state.model.covariates == ("WT",)
+    assert "CRCL" in view.state.message[1]

@@ -27,20 +27,21 @@ def test_the_studio_and_python_share_their_state(page, run_server, tmp_path):
     folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = os.environ | {name: str(tmp_path / name) for name in folders}
 
-    def run_cells(count):
-        for _ in range(count):
-            page.evaluate("jupyterapp.commands.execute('notebook:run-cell-and-select-next').then(() => {})")
+    def run_cells(*indices):
+        for index in indices:
+            page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
+            page.evaluate("jupyterapp.commands.execute('notebook:run-cell').then(() => {})")
 
     with run_server("-m", "jupyterlab", *OPTIONS, cwd=tmp_path, env=environment) as address:
         page.set_viewport_size({"width": 1500, "height": 1800})  # JupyterLab draws only the cells in view
         page.goto(f"{address}/lab/tree/studio.ipynb?token=test")
         expect(page.get_by_text("| Idle")).to_be_visible()
-        run_cells(3)
+        run_cells(1, 2)
         page.get_by_role("button", name="Choose a model").click()
         page.get_by_role("checkbox", name="APGAR").uncheck()
         page.get_by_role("button", name="Train this model").click()
         expect(page.get_by_text("Run 1 converged")).to_be_visible()
-        run_cells(4)
+        run_cells(4, 6)
         expect(page.get_by_text("(('WT',), ['Run 1'])")).to_be_attached()
         expect(page.get_by_role("heading", name="Simulate doses")).to_be_visible()
         assert TimelinePage(page).curve()[1].max() > 0
