@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from dcm_studio.analysis.batch import Progress, run_batch
 from dcm_studio.analysis.covariates import screenable
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
     from dcm_studio.kinetics import ODEModel, Structure
     from dcm_studio.model import DCM
 
-# Two almost equal models differ by little and have a tiny standard error too. No gain below the usual threshold for
-# one parameter (chi-squared, p = 0.05) justifies the larger of them.
-LEAST_GAIN = 3.84
+SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,12 +91,13 @@ def screen_covariates(
 
     batch["progress"] = report if callable(progress) else progress
     kept: tuple[str, ...] = ()
+    tests = len(remaining)
     while True:
         sets = [(*kept, name) for name in remaining] + ([] if kept else [()])
         new = {" + ".join(names) or "no covariates": with_covariates(model, names) for names in sets}
         ofv |= _held_out_ofv(new, splits, seed, batch)
         models |= new
-        selection = _select(models, ofv, {name: len(each.covariates) for name, each in models.items()})
+        selection = _select(models, ofv, {name: len(each.covariates) for name, each in models.items()}, tests)
         chosen = selection.model.covariates
         if len(chosen) <= len(kept) or len(remaining) == 1:
             return replace(selection, options={"folds": folds, "seed": seed})
@@ -166,7 +166,9 @@ def _attempt(model: DCM, training: Dataset, test: Dataset, seed: int) -> pd.Seri
     return ofv if np.isfinite(ofv).all() else "It gives some held-out levels no likelihood."
 
 
-def _select(models: dict[str, DCM], outcomes: dict[str, pd.Series | str], sizes: dict[str, int]) -> Selection:
+def _select(
+    models: dict[str, DCM], outcomes: dict[str, pd.Series | str], sizes: dict[str, int], tests: int = 1
+) -> Selection:
     """The simplest model within one standard error of the best, and of equally simple ones the better."""
     notes = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
     ofv = pd.DataFrame({name: outcome for name, outcome in outcomes.items() if name not in notes})
@@ -176,7 +178,10 @@ def _select(models: dict[str, DCM], outcomes: dict[str, pd.Series | str], sizes:
     excess = ofv.sub(ofv[best], axis=0)
     columns = {"size": sizes, "ofv": ofv.sum(), "difference": excess.sum(), "se": excess.std() * np.sqrt(len(ofv))}
     table = pd.DataFrame(columns).sort_values(["size", "ofv"])
-    chosen = table.index[table.difference <= np.maximum(table.se, LEAST_GAIN)][0]
+    # Almost equal models also have a tiny standard error, and the best of many useless covariates gains a little by
+    # chance. So a gain must also pass the chi-squared threshold for one parameter, with Bonferroni's correction.
+    least_gain = scipy.special.chdtri(1, SIGNIFICANCE / tests)
+    chosen = table.index[table.difference <= np.maximum(table.se, least_gain)][0]
     table = table.assign(chosen=table.index == chosen, note=[notes.get(name, "") for name in table.index])
     if chosen == best:
         reason = "It predicts held-out patients best, and no simpler candidate comes within one standard error."

@@ -17,7 +17,7 @@ from dcm_studio.kinetics import Structure
 FOLDS = 5
 _RULE = (
     "Each candidate is cross-validated on all patients with the current run's other settings. OFV is −2 log likelihood "
-    "of the held-out patients. The simplest candidate within one standard error (or 3.84) of the best is chosen."
+    "of the held-out patients. The simplest within one standard error of the best, or within chance, is chosen."
 )
 _COLUMNS = {"candidate": "Candidate", "ofv": "Held-out OFV", "difference": "Above the best", "se": "SE"}
 

@@ -102,6 +102,12 @@ def test_the_simpler_model_wins_within_one_standard_error(spread, chosen):
     assert table.note.broken == "It failed."
 
 
+@pytest.mark.parametrize(("tests", "chosen"), [(1, "large"), (6, "small")])
+def test_the_best_of_many_candidates_must_gain_more(tests, chosen):
+    outcomes = {"large": pd.Series(np.zeros(10)), "small": pd.Series(np.full(10, 0.5))}
+    assert _select({name: name for name in outcomes}, outcomes, {"large": 2, "small": 1}, tests).model == chosen
+
+
 def test_a_smaller_structure_drops_the_settings_it_has_no_use_for():
     smaller = with_structure(DCM("2cmt", zeta0={"CL": 3, "Q": 9}, random=["CL", "V2"]), "1cmt")
     assert (dict(smaller.zeta0), smaller.random) == ({"CL": 3}, ("CL",))
