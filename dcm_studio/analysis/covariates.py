@@ -23,7 +23,7 @@ def label(value: object) -> str:
 
 def model_covariates(fit: "Fit", data: Dataset) -> pd.DataFrame:
     """Each patient's first values of the fit's covariates, under the fit's names."""
-    return fit.seen.conform(data.baseline, data.weight)
+    return fit.seen.conform(data.baseline)
 
 
 def comparable(data: Dataset) -> list[str]:
