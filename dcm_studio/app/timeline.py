@@ -33,6 +33,10 @@ class TimelineComponent(JSComponent):
     _esm = content.script("panel")
     _stylesheets = (content.stylesheet(), ":host, :host > div { display: grid; }")
 
+    def _get_properties(self, doc: Any) -> dict[str, Any]:
+        # This module loads late, and Panel would describe the component to the first open page only.
+        return super()._get_properties(doc) | {"_defs": [self._data_model]}
+
     def reply(self, message: dict[str, Any], **values: Any) -> None:
         """Send to the page that sent `message`."""
         self._send_msg({"client": message["client"], **values})

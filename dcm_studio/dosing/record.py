@@ -41,7 +41,7 @@ def joined(parts: list[Dataset]) -> Dataset:
 
 def covariate_changes(fit: Fit, data: Dataset) -> pd.DataFrame:
     """TIME, the fit's covariates and body weight: a row for the start and for each change, which holds from then on."""
-    covariates = fit.seen.conform(data.covariates, data.weight)
+    covariates = fit.seen.conform(data.covariates)
     if data.weight and not fit.seen.weight:
         covariates[data.weight] = data.covariates[data.weight]
     first = last_reset(data)
