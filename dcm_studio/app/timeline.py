@@ -34,8 +34,12 @@ class TimelineComponent(JSComponent):
     _stylesheets = (content.stylesheet(), ":host, :host > div { display: grid; }")
 
     def _get_properties(self, doc: Any) -> dict[str, Any]:
-        # This module loads late, and Panel would describe the component to the first open page only.
-        return super()._get_properties(doc) | {"_defs": [self._data_model]}
+        # This module loads late, and Panel would describe the component to only one of the pages that are open by then.
+        # A page that has yet to load gets the description with its document, and fails if it gets it twice.
+        properties = super()._get_properties(doc)
+        if doc and doc.session_context:
+            properties["_defs"] = [self._data_model] if pn.state._connected.get(doc) else []
+        return properties
 
     def reply(self, message: dict[str, Any], **values: Any) -> None:
         """Send to the page that sent `message`."""
