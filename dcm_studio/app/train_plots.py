@@ -60,7 +60,8 @@ class LivePlots:
         return plot, finished(plot, dots)
 
     def show(self, picture: Picture | None) -> None:
-        self._fill(picture)
+        with pn.io.hold():  # so that Bokeh's changes go out through Panel, in order and with no need of the lock
+            self._fill(picture)
         pn.io.push_notebook(self.layout)  # a notebook sends Bokeh's own changes only when told to
 
     def _fill(self, picture: Picture | None) -> None:

@@ -95,7 +95,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(60_000)
         command = [sys.executable, "-m", "dcm_studio", "--no-browser", "--port", str(port)]
         start = time.perf_counter()
         server = subprocess.Popen(command, stderr=subprocess.PIPE, env=os.environ | {"DCM_STUDIO_HOME": folder})

@@ -33,6 +33,12 @@ def test_from_a_sample_to_a_dragged_dose_and_a_report(studio, tmp_path):
     expect(page.get_by_text("1cmt with WT. 47 patients trained on, 12 held out.")).to_be_visible()
     page.wait_for_function("Bokeh.documents[0].get_model_by_name('held_out').data.DV.length > 0")
     assert len(drawn(page, "train", "DV")) + len(drawn(page, "held_out", "DV")) == 155
+
+    page.get_by_label("Epochs").fill("1000000")
+    page.get_by_role("button", name="Continue").click()
+    expect(page.get_by_role("heading", name="Training:")).to_be_visible()
+    page.get_by_role("button", name="Stop", exact=True).click()
+    expect(page.get_by_role("heading", name="Run 1")).to_be_visible()
     fit = load(saved(page, "Save the fit", tmp_path / "fit.dcm"))
 
     studio.go("Simulate")
