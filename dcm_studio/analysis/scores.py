@@ -73,13 +73,13 @@ def evaluate(fit: Fit, data: Dataset, *, band: Band | None = None, individual: b
 def predictions(fit: Fit, data: Dataset, individual: bool = False) -> pd.DataFrame:
     """ID, TIME, DV, CENS, PRED and with `individual` IPRED, for each level but the zeros before a first dose."""
     predictor = fit.bind(data)
-    table = data.samples[["ID", "TIME", "DV", "CENS"]].assign(PRED=predictor.concentrations())
+    table = data.samples[["ID", "TIME", "DV", "CENS"]].assign(PRED=predictor.typical_levels())
     if individual:
         table["IPRED"] = predictor.concentrations(predictor.posterior().eta)
     # Every model predicts those, so they would only flatter its scores.
     first_dose = data.doses.index.to_series().groupby(data.doses.ID).min()
     trivial = (table.DV == 0) & ~(table.index > table.ID.map(first_dose))
-    return table[table.DV.notna() & ~trivial].reset_index(drop=True)
+    return table[table.DV.notna() & table.PRED.notna() & ~trivial].reset_index(drop=True)
 
 
 def scores(table: pd.DataFrame, band: Band, prediction: str = "PRED") -> pd.DataFrame:

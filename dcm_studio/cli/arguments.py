@@ -157,6 +157,6 @@ def _pair(text: str) -> tuple[str, str]:
 
 def _pairs(text: str) -> dict[str, str]:
     pairs = list(map(_pair, _names(text)))
-    if len(dict(pairs)) < len(pairs):
+    if len({name.upper() for name, _ in pairs}) < len(pairs):
         raise ArgumentTypeError(f"{text} gives one name twice")
     return dict(pairs)

@@ -54,6 +54,7 @@ def fit(given: Namespace) -> None:
         "converged": result.converged,
         "parameters": table.estimate.to_dict(),
         "omega": table.omega.dropna().to_dict(),
+        "correlations": result.correlations,
         "shrinkage": result.shrinkage,
         "error": result.error.model_dump(),
         "ofv": result.ofv,

@@ -4,7 +4,7 @@ from dcm_studio.data.audit import Audit, DataError, Finding
 from dcm_studio.data.dataset import Dataset
 from dcm_studio.data.options import CHOICES
 from dcm_studio.data.patients import patient
-from dcm_studio.data.reader import read, read_levels, read_regimen
+from dcm_studio.data.reader import as_dataset, read, read_levels, read_regimen
 from dcm_studio.data.regimen import Dose, Regimen, bolus, infusion
 from dcm_studio.data.roles import ROLES, find_column
 from dcm_studio.data.samples import SAMPLES, Sample, sample
@@ -26,6 +26,7 @@ __all__ = [
     "Sample",
     "Table",
     "Units",
+    "as_dataset",
     "bolus",
     "find_column",
     "from_members",

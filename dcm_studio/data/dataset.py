@@ -35,6 +35,8 @@ class Dataset:
     withheld: tuple[str, ...] = ()  # columns that can be named, but are not offered as covariates
     options: dict[str, Any] = field(default_factory=dict)  # what `read` was given, where not the default
     table: "Table | None" = None  # the source as it was typed; a selection of subjects has none
+    covariate_units: dict[str, str] = field(default_factory=dict)  # as the header states them
+    intravenous: int | None = None  # the CMT that doses got whose route was a word such as IV
 
     @cached_property
     def ids(self) -> list[str]:
@@ -109,6 +111,13 @@ class Dataset:
 
     def replace(self, **changes: Any) -> "Dataset":
         return replace(self, **changes)
+
+    def routed(self, central: int) -> "Dataset":
+        """Return the data with doses that were named intravenous going into compartment `central`."""
+        if self.intravenous in (None, central):
+            return self
+        rows = self.rows.assign(CMT=self.rows.CMT.replace(self.intravenous, central))
+        return replace(self, rows=rows, intravenous=None)
 
     def select(self, ids: Iterable[str | int]) -> "Dataset":
         """Return these subjects, in the data set's order."""

@@ -187,11 +187,11 @@ def _compartments(reading: Reading, evid: np.ndarray) -> np.ndarray:
     dose, column = is_dose(evid), reading["CMT"]
     cmt = reading.number("CMT", ROUTES, where=dose)
     if (named := dose & column.among(tuple(ROUTES))).any():
-        if oral := (cmt[named] == 1).any():
-            reading.notice(named, "Named routes were numbered as in an oral model: depot 1, central 2.")
-        else:
-            reading.notice(named, "All named routes are intravenous, and were numbered 1, as in a model with no depot.")
-        cmt[named] = cmt[named] if oral else 1
+        reading.notice(
+            named, "Named routes follow the model: oral doses enter CMT 1, intravenous ones the central one."
+        )
+        reading.intravenous = 2 if (cmt[dose] == 1).any() else 1
+        cmt[named & (cmt == 2)] = reading.intravenous
     cmt = np.nan_to_num(cmt)
     wrong = (dose & ((cmt % 1 != 0) | (cmt > 99))) | ((dose | (evid == OTHER)) & (cmt < 0))
     reading.problem(wrong, "A compartment is a whole number from 1 to 99; none can be switched off.", "CMT")

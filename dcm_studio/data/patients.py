@@ -53,7 +53,15 @@ def patient(
         source = order[nearest(order < len(change_times), columns["SUBJECT"], later_first=covariate_rule == "nocb")]
     table = pd.DataFrame({name: column[source] for name, column in values.items()}, index=range(len(order)))
     rows = to_frame(columns, [str(id)])
-    return Dataset(rows, table, units or Units(), weight_column(values), covariate_rule, name=str(id))
+    return Dataset(
+        rows,
+        table,
+        units or Units(),
+        weight_column(values),
+        covariate_rule,
+        name=str(id),
+        options={"covariate_rule": covariate_rule},
+    )
 
 
 def _covariate_history(covariates: Any) -> tuple[np.ndarray, dict[str, Any]]:

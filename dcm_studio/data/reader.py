@@ -68,6 +68,11 @@ def read(
     return data.replace(name=name) if name else data
 
 
+def as_dataset(data: Dataset | Source) -> Dataset:
+    """Take a data set as it is, and read anything else."""
+    return data if isinstance(data, Dataset) else read(data)
+
+
 def read_regimen(source: Source) -> Regimen:
     """Read one subject's doses from a NONMEM-style table, such as `Regimen.to_csv` writes."""
     return _one_subject(source, "AMT").regimen
@@ -109,7 +114,15 @@ def _read(table: Table, options: ReadOptions, needed: tuple[str, ...]) -> Datase
     weight = names.get(reading.roles.get("WT", ""))
     weight = weight if weight and weight not in withheld and covariates[weight].dtype == float else None
     data = Dataset(
-        to_frame(events, ids), covariates, units, weight, options.covariate_rule, table.name, withheld=withheld
+        to_frame(events, ids),
+        covariates,
+        units,
+        weight,
+        options.covariate_rule,
+        table.name,
+        withheld=withheld,
+        covariate_units={name: unit for header, name in names.items() if (unit := reading.unit_of(header))},
+        intravenous=reading.intravenous,
     )
     if changing := [name for name in data.varying if name not in withheld]:
         holds = "from its row on (locf)" if options.covariate_rule == "locf" else "up to its row (nocb)"

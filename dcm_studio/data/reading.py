@@ -24,6 +24,7 @@ class Reading:
         self.roles: dict[str, str] = {}
         self.endpoints: dict[str, int] = {}
         self.endpoint: str | None = None
+        self.intravenous: int | None = None
         self._findings: dict[Finding, None] = {}
         self._asks: dict[str, None] = {}
 
@@ -41,8 +42,10 @@ class Reading:
 
     def unit(self, role: str) -> str:
         """Return the unit that the header, the row under it, or every cell gives."""
-        name = self.roles.get(role, "")
-        return split_header(name)[1] or self.unit_row.get(name) or self[role].unit
+        return self.unit_of(self.roles[role]) if role in self else ""
+
+    def unit_of(self, header: str) -> str:
+        return split_header(header)[1] or self.unit_row.get(header) or self.columns[header].unit
 
     def leave_out(self, rows: np.ndarray, why: str = "", detail: str = "") -> None:
         if not rows.any():

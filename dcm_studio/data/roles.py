@@ -89,8 +89,9 @@ def count_roles(headers: Iterable[str]) -> int:
 
 
 def weight_column(names: Iterable[str]) -> str | None:
-    ranked = [(hit[1], name) for name in names if (hit := role_of(name)) and hit[0] == "WT"]
-    return min(ranked)[1] if ranked else None
+    # Beside another name for weight, BW is the weight at birth.
+    ranked = [(key(name) == "BW", hit[1], name) for name in names if (hit := role_of(name)) and hit[0] == "WT"]
+    return min(ranked)[-1] if ranked else None
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:

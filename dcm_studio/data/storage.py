@@ -16,7 +16,7 @@ from dcm_studio.data.table import Table
 from dcm_studio.data.units import Units
 from dcm_studio.errors import DCMError
 
-_PLAIN_FIELDS = ("weight", "covariate_rule", "name", "withheld", "options")
+_PLAIN_FIELDS = ("weight", "covariate_rule", "name", "withheld", "options", "covariate_units", "intravenous")
 _TABLE_FIELDS = [field.name for field in fields(Table) if field.name != "cells"]
 
 

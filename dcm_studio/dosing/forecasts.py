@@ -189,6 +189,7 @@ def forecast(
     """
     if not isinstance(patient, Dataset):
         patient = datasets.patient(fit.reference if patient is None else patient, units=fit.units)
+    patient = fit.conform(patient)
     if len(patient) != 1:
         raise DCMError(f"A forecast is for one patient, and there are {len(patient)}. Pick one with data[ID].")
     if draws is None:

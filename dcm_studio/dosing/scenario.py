@@ -76,7 +76,7 @@ class Scenario(Occasion):
     def of(cls, fit: Fit, subject: Dataset | Forecast, **fields: Any) -> Scenario:
         """A patient's record, with their last dosing carried on as a plan unless a `regimen` is given."""
         known = subject if isinstance(subject, Forecast) else forecast(fit, subject, draws=2)
-        data = subject.data if isinstance(subject, Forecast) else subject
+        data = subject.data if isinstance(subject, Forecast) else fit.conform(subject)
         *earlier, current = (_occasion(fit, part) for part in occasions(data))
         recorded = current.regimen
         first = min([known.now, *(dose.time for dose in recorded)])
@@ -100,7 +100,7 @@ class Scenario(Occasion):
         covariates = {**({weight: data.baseline[weight].median()} if data and weight else {}), **fit.reference}
         median = patient(_without_blanks(covariates), units=fit.units)
         known = forecast(fit, median.replace(weight=weight or median.weight, name=data.name if data else ""), draws=2)
-        regimen = usual_regimen(known, data)
+        regimen = usual_regimen(known, data and data.routed(fit.structure.central))
         now = min(regimen[0].time, 0) if len(regimen) else 0
         until = max([known.horizon, *(dose.time + dose.duration + (dose.addl + 1) * dose.ii for dose in regimen)])
         values = {"name": "Median patient", "patient": None, "regimen": regimen, "now": now, "until": until}

@@ -11,7 +11,7 @@ from dcm_studio.kinetics import SolverError
 from dcm_studio.model import Design, ResidualError
 from dcm_studio.model.likelihood import Slopes
 
-STEP_LENGTHS = np.array([1.0, 0.4, 0.0])
+STEP_LENGTHS, LAG_JUMPS = np.array([1.0, 0.4, 0.0]), np.array([0.35, 0.8])
 MAX_STEP, MAX_ROUNDS, MAX_RESCUES, TOLERANCE = 1.0, 80, 12, 1e-7
 Sensitivities = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -118,6 +118,9 @@ class Subjects:
         """Each subject's best point on the way from `eta` along `step`, with its cost and its levels."""
         step = step * self._reach / np.abs(step / MAX_STEP).max(-1, keepdims=True, initial=1)
         candidates = eta + STEP_LENGTHS[: None if len(self.omega) else 1, None, None] * step
+        # A level that falls inside the lag gives no slope, so shorter lags are tried as well.
+        if (lags := np.array([name.startswith("ALAG") for name in self.random])).any():
+            candidates = np.concatenate([candidates, eta - LAG_JUMPS[:, None, None] * lags])
         try:
             levels = self.design.levels(self.individual(typical, candidates[:, None] + self.offsets))
         except SolverError:
@@ -125,7 +128,7 @@ class Subjects:
         costs = self.cost(levels, candidates)
         best, each = costs.argmin(0), np.arange(costs.shape[1])
         # A subject whose steps all failed takes shorter ones next time.
-        self._reach = np.clip(self._reach * np.array([3.0, 1.0, 0.15])[best, None], 1e-3, 1)
+        self._reach = np.clip(self._reach * np.array([3.0, 1.0, 0.15, 3.0, 3.0])[best, None], 1e-3, 1)
         own = levels[best[self.design.schedule.sample_subject], :, np.arange(levels.shape[-1])].T
         return candidates[best, each], costs[best, each], own
 

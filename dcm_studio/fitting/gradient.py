@@ -62,6 +62,9 @@ class GradientTrainer:
         if since < WINDOW or len(self._losses) <= WINDOW:
             return False
         before, now = self._losses[-1 - WINDOW], self._losses[-1]
+        # From a poor start the error first crawls, still near that of predicting no drug at all.
+        if not self.subjects and now > self.design.observed[1].square().mean() / 2 and len(self._losses) < 100 * WINDOW:
+            return False
         # An OFV per observation is the logarithm of a variance, so there a difference is a share.
         return before - now <= GAIN * (1 if self.subjects else before)
 
@@ -117,9 +120,9 @@ def _network(design: Design, seed: int) -> PaperNetwork:
     suggested = np.ones(len(model.outputs)) if complete else np.exp(pooled_fit(design)[0])
     scale = np.array([model.zeta0.get(name, value) for name, value in zip(model.outputs, suggested, strict=True)])
     if model.preset == "paper-standard":
-        # A softplus cannot climb to 2,500 mL, so volumes and clearances count in the power of 1,000 nearest V1.
+        # A softplus cannot climb to 2,500 mL, so volumes and clearances count in V1's power of ten.
         volume = scale[model.outputs.index("V1")] if "V1" in model.outputs else 1.0
-        scale = np.where(np.isin(model.outputs, list(EXPONENTS)), 1000.0 ** np.round(np.log10(volume) / 3), 1.0)
+        scale = np.where(np.isin(model.outputs, list(EXPONENTS)), 10 ** np.floor(np.log10(volume)), 1.0)
     inputs, rng, layers = min_max(model.covariates, design.seen), np.random.default_rng(seed), []
     for before, after in pairwise([len(inputs), *HIDDEN, len(model.outputs)]):
         reach = np.sqrt(6 / (before + after))  # Glorot's uniform start

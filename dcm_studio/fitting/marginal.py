@@ -44,7 +44,17 @@ class MarginalTrainer:
         self._restricted = model.preset == "default"
         self._covariance = self._reported = np.diag(1 / self._shrinkage.precision)
         self._gains, self._tolerance = [np.inf], TOLERANCE * max(1, len(design.data) / 100)
-        self._adopt(starting_population(design, self.typical(), start))
+        subjects = starting_population(design, self.typical(), start)
+        lagged = any(name.startswith("ALAG") for name in model.estimated)
+        if lagged and not start and model.error in ("proportional", "lognormal"):
+            # Without an additive part, a sample on the wrong side of a lag gives no slope that leads across.
+            scout = MarginalTrainer(
+                Design(model.replace(error="combined", random=subjects.random), design.data), seed, None
+            )
+            for _ in range(PATIENCE):
+                scout.step()
+            self._weights, subjects.omega, subjects.eta = scout._weights, scout.subjects.omega, scout.subjects.eta
+        self._adopt(subjects)
 
     def _adopt(self, subjects: Subjects) -> None:
         self.subjects, self._ofvs = subjects, [np.inf]

@@ -41,7 +41,7 @@ def starting_population(design: Design, typical: np.ndarray, start: Fit | None) 
     f = np.nan_to_num(design.levels(typical))[index]
     miss = float(np.clip(np.median(np.abs(y - f) / np.maximum(f + np.abs(y), 1e-300)) * 2, 0.1, 0.5))
     kind = design.model.error or ("additive" if design.model.is_paper and not random else "combined")
-    sizes = {"additive": miss * (np.std(y) or y[0]) if kind == "additive" else miss * np.quantile(y[y > 0], 0.1)}
+    sizes = {"additive": miss * (np.std(y) or y[0]) if kind == "additive" else miss * np.median(y[y > 0])}
     error = ResidualError(kind=kind)  # type: ignore[arg-type]
     error = error.model_copy(update={part: float(sizes.get(part, miss)) for part in error.parts})
     subjects = Subjects(design, random, omega, error)

@@ -1,13 +1,14 @@
 """A fit applied to one data set, prepared once for many predictions."""
 
+import logging
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dcm_studio.data import Dataset
-from dcm_studio.errors import DCMError
 from dcm_studio.fitting.conditional import Posterior, Subjects
+from dcm_studio.kinetics import SolverError
 from dcm_studio.model import Design
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ class Predictor:
     """Arrays follow the order of `data.samples`, `data.ids` and `fit.random`."""
 
     def __init__(self, fit: "Fit", data: Dataset) -> None:
-        self.fit, self.data = fit, _in_units_of(fit, data)
+        self.fit, self.data = fit, fit.conform(data)
         self.design = Design(fit.model, self.data, fit.seen)
         self.typical = fit.network(self.design.table)
 
@@ -35,6 +36,17 @@ class Predictor:
         Where there is no solution, such as a steady state above VMAX, `strict=False` gives NaN and not an error.
         """
         return self.design.schedule.require_finite(self._levels(eta)) if strict else self._levels(eta)
+
+    def typical_levels(self) -> np.ndarray:
+        """PRED, left empty for a dose that the typical patient of a saturable model could not clear."""
+        levels = self._levels(None)
+        try:
+            self.design.schedule.require_finite(levels)
+        except SolverError as error:
+            if not np.isfinite(levels).any():
+                raise
+            logging.getLogger("dcm_studio").warning("%s PRED is empty for %d samples.", error, np.isnan(levels).sum())
+        return levels
 
     def typical_draws(self, n: int, seed: int = 0) -> np.ndarray:
         """Typical levels [n, sample] under the uncertainty of the network."""
@@ -56,12 +68,3 @@ class Predictor:
     def _posterior(self) -> Posterior:
         with np.errstate(all="ignore"):
             return self._subjects.modes(self.typical)
-
-
-def _in_units_of(fit: "Fit", data: Dataset) -> Dataset:
-    """Data that declare no units are taken to be in the fit's. Data in other units are refused."""
-    for kind in ("amount", "time", "concentration"):
-        theirs, ours = getattr(data.units, kind), getattr(fit.units, kind)
-        if theirs and ours and theirs != ours:
-            raise DCMError(f"The data give {kind} in {theirs}, but the model was made for {ours}. Convert the data.")
-    return data.replace(units=fit.units)

@@ -153,4 +153,5 @@ def hazendonk() -> Fit:
     WT is in kg and AGE in years; BGO (blood group O) and MAJOR (surgery) are 0 or 1. The error is that of the two
     centres with the smaller additive part.
     """
-    return published(**HAZENDONK)
+    fit = published(**HAZENDONK)
+    return fit.replace(seen=fit.seen.model_copy(update={"units": {"WT": "kg"}}))

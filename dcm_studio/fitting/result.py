@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from html import escape
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import pandas as pd
 import torch
 
 from dcm_studio.archive import read_limited, write_atomic
-from dcm_studio.data import Dataset, Units
+from dcm_studio.data import Dataset, Units, as_dataset
+from dcm_studio.errors import DCMError
 from dcm_studio.fitting import file
 from dcm_studio.fitting.predictor import Predictor
 from dcm_studio.kinetics import ODEModel, Structure, prediction_table
@@ -51,6 +53,12 @@ class Fit:
         return tuple(self.omega.index)
 
     @property
+    def correlations(self) -> dict[str, float]:
+        """Of the random effects, for each pair that has one."""
+        omega, pairs = self.omega, combinations(self.random, 2)
+        return {f"{a}-{b}": omega[a][b] / (omega[a][a] * omega[b][b]) ** 0.5 for a, b in pairs if omega[a][b]}
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         """Every column that a prediction needs."""
         return self.model.columns
@@ -79,8 +87,9 @@ class Fit:
         """A sentence for each covariate that goes beyond what training saw."""
         return self.seen.outside(self.seen.conform(covariates))
 
-    def parameters(self, covariates: pd.DataFrame, eta: np.ndarray | None = None) -> pd.DataFrame:
+    def parameters(self, covariates: pd.DataFrame | dict[str, Any], eta: np.ndarray | None = None) -> pd.DataFrame:
         """The typical parameters of each row of covariates, or with random effects [row, random] their own."""
+        covariates = pd.DataFrame([covariates]) if isinstance(covariates, dict) else covariates
         table, outputs = self.seen.conform(covariates), list(self.model.outputs)
         log_values = self.network(table)
         if eta is not None:
@@ -116,6 +125,23 @@ class Fit:
         }
         return pd.DataFrame(columns)
 
+    def conform(self, data: Dataset) -> Dataset:
+        """The data as this fit reads them: in its units, with its compartment numbers and its rule for covariates."""
+        data = as_dataset(data)
+        for kind in ("amount", "time", "concentration"):
+            theirs, ours = getattr(data.units, kind), getattr(self.units, kind)
+            if theirs and ours and theirs != ours:
+                raise DCMError(
+                    f"The data give {kind} in {theirs}, but the model was made for {ours}. Convert the data."
+                )
+        # A trained fit has any factor between dose and level in its values. Typed values could mean either.
+        if not (self.fingerprint or self.units.concentration) and data.units.scale != 1:
+            raise DCMError(f"The data have {data.units}, and the model states no units. Give it its own.")
+        rule = data.options.get("covariate_rule") or (
+            self.seen.rule if self.seen.rule != "locf" else data.covariate_rule
+        )
+        return data.routed(self.structure.central).replace(units=self.units, covariate_rule=rule)
+
     def bind(self, data: Dataset) -> Predictor:
         return Predictor(self, data)
 
@@ -123,7 +149,7 @@ class Fit:
         """ID, TIME, DV and PRED of each sample, in file order. PRED never uses DV; IPRED, if asked for, does."""
         predictor = self.bind(data)
         own = {"IPRED": predictor.concentrations(predictor.posterior().eta)} if individual else {}
-        return prediction_table(data, PRED=predictor.concentrations(), **own)
+        return prediction_table(predictor.data, PRED=predictor.typical_levels(), **own)
 
     def to_bytes(self) -> bytes:
         return file.encode(vars(self))
@@ -138,11 +164,13 @@ class Fit:
     def _facts(self) -> list[str]:
         state = f"{'converged' if self.converged else 'stopped'} after {self.epochs} epochs"
         title = f"{self.structure.name}, {self.model.preset} preset, {state}" if self.epochs else self.structure.name
+        pairs = self.correlations
         patient = ", ".join(f"{k} {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in self.reference.items())
         return [
             title + ("" if self.ofv is None else f", OFV {self.ofv:.1f}"),
             *([f"Typical values are for {patient}."] if patient else []),
             f"Residual error: {self.error}.",
+            *([f"Correlations: {', '.join(f'{k} {v:.2f}' for k, v in pairs.items())}."] if pairs else []),
             *self.notes,
         ]
 

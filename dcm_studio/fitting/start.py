@@ -42,7 +42,11 @@ def pooled_fit(whole: Design) -> tuple[np.ndarray, dict[str, float]]:
     names, zeta0, refuted = list(model.outputs), model.zeta0, False
 
     def near(point: np.ndarray) -> dict[str, float]:
-        return {k: v for k, v in model.zeta0.items() if abs(point[names.index(k)] - np.log(v)) < np.log(REFUTED)}
+        return {
+            k: v
+            for k, v in model.zeta0.items()
+            if k not in model.estimated or abs(point[names.index(k)] - np.log(v)) < np.log(REFUTED)
+        }
 
     with np.errstate(all="ignore"):
         best = _Search(design, zeta0).best()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from dcm_studio.data import Dataset
+from dcm_studio.data import Dataset, as_dataset
 from dcm_studio.errors import DCMError
 from dcm_studio.fitting.conditional import Subjects
 from dcm_studio.fitting.file import HISTORY
@@ -21,7 +21,7 @@ from dcm_studio.fitting.start import suggest_zeta0
 from dcm_studio.fitting.threads import one_thread
 from dcm_studio.kinetics import SolverError
 from dcm_studio.model import DCM, BranchNetwork, Design, PaperNetwork, ResidualError
-from dcm_studio.model.terms import untrained
+from dcm_studio.model.terms import EXPONENTS, untrained
 
 _FAILURES = (FloatingPointError, SolverError, np.linalg.LinAlgError)
 _State = tuple[BranchNetwork | PaperNetwork, tuple[tuple[str, ...], np.ndarray, ResidualError, np.ndarray] | None]
@@ -47,6 +47,7 @@ class Training:
     ) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise DCMError(f"The seed is {seed}. It must be a whole number, 0 or more.")
+        data, validation = as_dataset(data), None if validation is None else as_dataset(validation)
         self.model, self.data, self.seed = model.for_data(data), data, int(seed)
         self._unused = len(model.covariates) - len(self.model.covariates)
         if not self.model.estimated:
@@ -72,10 +73,10 @@ class Training:
         self, epochs: int | None = None, stop: Event | None = None, report: Callable[[Progress], None] | None = None
     ) -> Fit:
         """Train for exactly `epochs` more, or until converged, or until `stop` is set. Call again to continue."""
-        if epochs is not None and epochs < 0:
-            raise DCMError(f"The number of epochs is {epochs}. It must be 0 or more.")
+        if epochs is not None and (epochs < 0 or epochs % 1):
+            raise DCMError(f"The number of epochs is {epochs}. It must be a whole number, 0 or more.")
         trainer, began = self._trainer, time.perf_counter()
-        limit = trainer.max_epochs if epochs is None else epochs
+        limit = trainer.max_epochs if epochs is None else int(epochs)
         # Stop and Continue must end where an unbroken run does, and Continue after convergence must go on.
         head_start = 0 if self._converged else len(self._history)
         self._failure = ""
@@ -178,11 +179,18 @@ class Training:
             return
         likelihood = trainer.subjects.likelihood
         if likelihood.left_out:
-            yield f"Samples from before any dose ({likelihood.left_out}) say nothing of the model and were left out."
+            yield f"Samples that no dose can have reached yet ({likelihood.left_out}) were left out."
         if likelihood.zeros:
             yield f"Levels of zero ({likelihood.zeros}) were taken as censored, at {likelihood.zero_limit:g} or below."
+        if self._history and trainer.subjects.error.proportional > 1:
+            yield "The residual error is above 100%: look for outliers, or try the combined error or another structure."
         if self.model.allometry and not self.model.is_paper and seen.weight in self.model.covariates:
-            yield f"Clearances start from {seen.weight} to the power 0.75, and volumes from {seen.weight} itself."
+            powers = (EXPONENTS[name] - seen.per_kg for name in ("CL", "V1"))
+            yield "Allometry: clearances start from {} to the power {:g}, and volumes {:g}.".format(
+                seen.weight, *powers
+            )
+        elif self.model.preset == "allometric" and self.model.allometry:
+            yield "Body weight is not among the covariates, so there is no allometry."
 
 
 def fit(

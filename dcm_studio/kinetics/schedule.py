@@ -1,6 +1,7 @@
 """A data set's doses and samples, prepared once for one structure."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ class Schedule:
     """
 
     def __init__(self, structure: Structure | ODEModel, data: Dataset, varying: Iterable[str] = ()) -> None:
+        data = data.routed(structure.central)
         self.structure, self.scale, self._rows = structure, data.units.scale, data.rows
         subject, evid, ss, time = (data.rows[name].to_numpy() for name in ("SUBJECT", "EVID", "SS", "TIME"))
         is_dose = (evid == 1) | (evid == 4)
@@ -45,7 +47,7 @@ class Schedule:
         segment, period = np.cumsum(new_segment) - 1, np.cumsum(new_period) - 1
         ends_period = np.roll(new_period, -1)
 
-        self.subjects = len(data)
+        self.subjects, self._period = len(data), period
         self.segment_rows = np.flatnonzero(new_segment)
         self.segment_subject = subject[self.segment_rows]
         self.sample_rows = np.flatnonzero(evid == 0)
@@ -87,6 +89,19 @@ class Schedule:
         if constant:
             self._fixed = steps
         return steps
+
+    @cached_property
+    def reached(self) -> np.ndarray:
+        """Which samples can hold drug: not those before a period's first dose, or as it starts to be absorbed."""
+        structure, dose, rows = self.structure, self._dose, self.sample_rows
+        if "BASE" in structure.parameters or getattr(structure, "initial", None):
+            return np.ones(len(rows), bool)
+        direct = isinstance(structure, Structure) and f"ALAG{structure.central}" not in structure.parameters
+        at_once = (dose["SS"] > 0) | (direct & (dose["CMT"] == structure.central) & ~self._infused)
+        # The earliest time from which each dose row can show, carried down the rows of its period.
+        shows = np.full(len(self._rows), np.inf)
+        shows[self.dose_rows] = np.where(at_once, -np.inf, dose["TIME"])
+        return (pd.Series(shows).groupby(self._period).cummin().to_numpy() < self._rows.TIME.to_numpy())[rows]
 
     def require_finite(self, concentrations: np.ndarray) -> np.ndarray:
         """Pass on concentrations [..., sample], or say where and why they could not be computed."""
@@ -133,6 +148,10 @@ class Schedule:
         rate, plain = self._dose["RATE"], (self._dose["CMT"] == 1) & (self._dose["DUR"] == 0)
         return (rate == -2) | (plain & (rate == 0) & self.structure.has("zero"))
 
+    @property
+    def _infused(self) -> np.ndarray:
+        return (self._dose["RATE"] != 0) | (self._dose["DUR"] > 0) | self._timed
+
     def _dosing(self, p: Parameters, amounts: Tensor | None) -> Dosing:
         dose = {name: torch.from_numpy(values)[None] for name, values in self._dose.items()}
 
@@ -172,7 +191,7 @@ class Schedule:
             return self._tables[1:]
 
         entry = np.array(self.structure.entries)[dose["CMT"] - 1]
-        infused = (dose["RATE"] != 0) | (dose["DUR"] > 0) | self._timed
+        infused = self._infused
         states = len(self.structure.states)
         which, count = _enumerate(earlier + self._repeats())
         count -= earlier[which]

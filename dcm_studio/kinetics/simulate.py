@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dcm_studio.data import Dataset
+from dcm_studio.data import Dataset, as_dataset
 from dcm_studio.data.roles import find_column
 from dcm_studio.errors import DCMError, require_known
 from dcm_studio.kinetics.ode_model import ODEModel
@@ -24,6 +24,7 @@ def simulate(
     solver: Solver | None = None,
 ) -> pd.DataFrame:
     """ID, TIME, DV and PRED of each sample row, in file order. A parameter is a number or the name of a column."""
+    data = as_dataset(data)
     structure = (Structure(structure) if isinstance(structure, str) else structure).naming(parameters)
     if solver and isinstance(structure, Structure):
         structure = replace(structure, solver=solver)

@@ -47,9 +47,16 @@ class Design:
     """`table` holds the covariates of each segment, and `seen` what training knew of them (by default, these data)."""
 
     def __init__(self, model: DCM, data: Dataset, seen: Covariates | None = None) -> None:
+        data = data.routed(model.structure.central)
         self.model, self.data = model, data
         weight = {seen.weight: data.weight} if seen else {}
         sources = [covariate_column(name, list(data.covariates), weight.get(name)) for name in model.columns]
+        for name, source in zip(model.columns, sources, strict=True):
+            ours, theirs = seen and seen.units.get(name), data.covariate_units.get(source)
+            if ours and theirs and ours.casefold() != theirs.casefold():
+                raise DCMError(
+                    f"The data give {source} in {theirs}, but the model was made for {ours}. Convert the data."
+                )
         self.schedule = Schedule(model.structure, data, sources)
         self.subjects = self.schedule.segment_subject
         table = data.covariates[sources].iloc[self.schedule.segment_rows].set_axis(list(model.columns), axis=1)
@@ -59,13 +66,11 @@ class Design:
                 f"{name} has no value for ID {', '.join(ids[:10])}{' and others' * (len(ids) > 10)}. "
                 f"Add the values, leave {name} out, or have it filled in when the data are read (--fill {name})."
             )
-        self.seen = seen or Covariates.learn(table, self.subjects, data.weight)
+        self.seen = seen or Covariates.learn(table, self.subjects, data)
         self.table = self.seen.conform(table)
 
     def likelihood(self, kind: str) -> Likelihood:
-        structure = self.model.structure
-        baseline = "BASE" in structure.parameters or getattr(structure, "initial", None) is not None
-        return Likelihood(self.data, kind, baseline=baseline)
+        return Likelihood(self.data, kind, self.schedule.reached)
 
     @cached_property
     def observed(self) -> tuple[Tensor, Tensor]:

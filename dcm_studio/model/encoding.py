@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from dcm_studio.data import Dataset
 from dcm_studio.data.roles import find_column, weight_column
 from dcm_studio.errors import DCMError
 
@@ -56,9 +57,12 @@ class Covariates(Frozen):
     levels: dict[str, tuple[str, ...]] = {}
     unseen: dict[str, tuple[str, ...]] = {}  # labels of the data set that no training patient had
     weight: str | None = None
+    units: dict[str, str] = {}
+    rule: str = "locf"
+    per_kg: bool = False  # doses, and so volumes and clearances
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, subjects: np.ndarray, weight: str | None) -> Self:
+    def learn(cls, table: pd.DataFrame, subjects: np.ndarray, data: Dataset) -> Self:
         """The reference is the median patient, with the most common label of each category."""
         reference: dict[str, float | str] = {}
         ranges, levels, unseen = {}, {}, {}
@@ -71,8 +75,11 @@ class Covariates(Frozen):
                 typical = column.groupby(subjects).median()
                 reference[name] = typical.mode()[0] if column.nunique() == 2 else typical.median()
                 ranges[name] = column.min(), column.max()
-        weight = weight if weight in ranges else None
-        return cls(reference=reference, ranges=ranges, levels=levels, unseen=unseen, weight=weight)
+        return cls(
+            reference=reference, ranges=ranges, levels=levels, unseen=unseen, rule=data.covariate_rule,
+            weight=data.weight if data.weight in ranges else None, per_kg=(data.units.amount or "").endswith("/kg"),
+            units={name: unit for name, unit in data.covariate_units.items() if name in reference},
+        )  # fmt: skip
 
     def conform(self, table: pd.DataFrame) -> pd.DataFrame:
         """The model's columns of any table, under the names and types that training had."""

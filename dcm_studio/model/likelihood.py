@@ -27,13 +27,12 @@ class Slopes(NamedTuple):
 class Likelihood:
     """Observations that count under one kind of error. `index` says which of the data's samples they are."""
 
-    def __init__(self, data: Dataset, kind: str, *, baseline: bool) -> None:
+    def __init__(self, data: Dataset, kind: str, dosed: np.ndarray) -> None:
+        """`dosed` says which samples can hold drug at all."""
         rows = data.rows
         is_sample, subject = rows.EVID.to_numpy() == 0, rows.SUBJECT.to_numpy()
-        last_dose = np.maximum.accumulate(np.where(rows.EVID.isin([1, 4]), subject, -1))
-        dosed = (last_dose == subject)[is_sample] | baseline
         y, censored, limit = (rows[name].to_numpy()[is_sample] for name in ("DV", "CENS", "LIMIT"))
-        # Before any dose the prediction is 0 whatever the parameters. Only additive error can speak of that.
+        # In the others the prediction is 0 whatever the parameters. Only additive error can speak of that.
         self.index = np.flatnonzero(~np.isnan(y) & (dosed | (kind == "additive")))
         self.left_out = int((~np.isnan(y)).sum()) - len(self.index)
         y, censored, limit, dosed = y[self.index], censored[self.index], limit[self.index], dosed[self.index]

@@ -94,6 +94,8 @@ class DCM:
         require_known("network", [self.network], NETWORKS)
         require_known("error model", [self.error] if self.error else [], ERRORS)
         for name, parameter in self.parameters.items():
+            if not isinstance(parameter, Parameter):
+                raise DCMError(f"parameters holds {parameter!r} for {name}. Give a Parameter(...); values go in zeta0.")
             require_known(f"covariate of {name}:", parameter.covariates or (), self.covariates)
             lower, upper = parameter.bounds
             if parameter.fixed and name not in {**getattr(self.structure, "zeta0", {}), **self.zeta0}:
@@ -153,7 +155,7 @@ class DCM:
             for name, p in self.parameters.items()
         }
         return self.replace(
-            structure=self.structure.naming(modelled_inputs(data)),
+            structure=self.structure.naming(modelled_inputs(data.routed(self.structure.central))),
             covariates=spelled(self.covariates),
             assay=[found[name] for name in self.assay],
             parameters=parameters,

@@ -68,7 +68,7 @@ def untrained(
 
     weights = np.zeros((size, len(model.outputs)))
     for name in scaled if allometry else ():
-        weights[len(inputs), outputs[name]] = EXPONENTS[name]
+        weights[len(inputs), outputs[name]] = EXPONENTS[name] - seen.per_kg
     return BranchNetwork(inputs=tuple(inputs), branches=tuple(branches), weights=weights), terms
 
 

@@ -182,3 +182,25 @@ def test_saturable_steady_states_close_to_vmax():
     fit = train(data, [], "1cmt-mm", zeta0={"V1": 50}, parameters={"V1": dcm.Parameter(fixed=True)})
     assert fit.converged
     np.testing.assert_allclose(at(fit)[["VMAX", "KM"]], [20, 5], 0.15)
+
+
+@pytest.mark.parametrize("error", ["combined", "proportional"])
+def test_a_lag_among_samples_below_the_limit(error):
+    rng, times, rows = np.random.default_rng(2), np.array([0.25, 0.5, 1, 1.5, 2, 4, 8, 24]), []
+    for subject in range(40):
+        k, ka, lag = np.array([0.1, 1.2, 0.8]) * rng.lognormal(0, 0.3, 3)
+        after = np.maximum(times - lag, 0)
+        levels = 12 * ka / (ka - k) * (np.exp(-k * after) - np.exp(-ka * after)) * rng.normal(1, 0.15, len(times))
+        rows += [
+            (subject, 0, 480, None, 0),
+            *((subject, t, 0, max(y, 0.1), int(y < 0.1)) for t, y in zip(times, levels, strict=True)),
+        ]
+    fit = train(pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV", "CENS"]), [], "1cmt-oral-lag", error=error)
+    assert (at(fit).ALAG1, fit.error.proportional) == pytest.approx((0.8, 0.15), rel=0.25)
+
+
+def test_doses_per_kg_give_the_same_predictions():
+    rows = sim.study(8, n=40).drop(columns="TRUE")
+    per_kg = dcm.read(rows.assign(AMT=rows.AMT / rows.WT), units={"amount": "mg/kg", "concentration": "mg/L"})
+    one, other = (train(each, ["WT"], preset="allometric").predict(each).PRED for each in (rows, per_kg))
+    np.testing.assert_allclose(one, other, 0.02)

@@ -65,3 +65,33 @@ def test_body_weight_answers_to_its_other_names_but_birth_weight_does_not():
     assert fit.predict(dcm.patient({"WEIGHT": 4, "BW": 2}, dcm.bolus(100), times=[0])).PRED[0] == pytest.approx(5)
     with pytest.raises(dcm.DCMError, match="needs the covariate BW"):
         fit.predict(dcm.patient({"WT": 4}, dcm.bolus(100), times=[0]))
+
+
+def test_typed_values_with_no_units_are_not_guessed_to_hold_a_factor():
+    data = dcm.patient({}, dcm.bolus(100), times=[1], units=dcm.Units(amount="mg", concentration="ng/mL"))
+    with pytest.raises(dcm.DCMError, match="states no units"):
+        dcm.published(**ONE).predict(data)
+
+
+def test_weight_in_pounds_is_refused():
+    rows = pd.DataFrame({"ID": 1, "TIME": [0, 1], "AMT": [9, 0], "DV": [None, 1], "WT (lb)": 150, "AGE": 40})
+    with pytest.raises(dcm.DCMError, match="WT in lb, but the model was made for kg"):
+        dcm.hazendonk().predict(rows.assign(BGO=0, MAJOR=0))
+
+
+@pytest.mark.parametrize("routes", [["iv", "iv"], ["iv", "oral"]])
+@pytest.mark.parametrize("extra", [{"KA": 1}, {"Q": 1, "V2": 9}])
+def test_a_dose_named_intravenous_enters_the_central_compartment_of_any_structure(routes, extra):
+    rows = pd.DataFrame({"ID": 1, "TIME": [0, 0, 5], "AMT": [100, 0, 100], "DV": [None, 1, None]})
+    data = dcm.read(rows.assign(ROUTE=[routes[0], None, routes[1]]))
+    fit = dcm.published("1cmt-oral" if "KA" in extra else "2cmt", ONE["typical"] | extra, error=ONE["error"])
+    assert fit.predict(data).PRED[0] == pytest.approx(10)
+    assert dcm.forecast(fit, data).history[0].cmt == fit.structure.central
+
+
+def test_a_dose_above_the_typical_vmax_empties_only_its_own_prediction(caplog):
+    rows = pd.DataFrame({"ID": [1, 1, 2, 2], "TIME": [0, 0] * 2, "AMT": 0, "RATE": [5, 0, 7, 0], "SS": [1, 0] * 2})
+    fit = dcm.published("1cmt-mm", {"VMAX": 6, "KM": 3, "V1": 10}, omega={"VMAX": 0.3}, error={"additive": 0.1})
+    table = fit.predict(rows.assign(EVID=[1, 0] * 2, DV=[None, 15, None, 20]), individual=True)
+    np.testing.assert_allclose([*table.PRED, *table.IPRED], [15, np.nan, 15, 20], 1e-3)
+    assert "below VMAX" in caplog.text

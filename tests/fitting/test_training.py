@@ -78,7 +78,9 @@ def test_the_paper_presets_are_the_papers_recipe(data, preset, structure):
     for _ in range(3):
         h = net(x)
         zeta = torch.tensor(list(zeta0.values())) * (1 + nn.functional.celu(h, 0.999))
-        loss = (design.concentrations(zeta if preset == "paper" else nn.functional.softplus(h)) - y).square().mean()
+        loss = (
+            (design.concentrations(zeta if preset == "paper" else 10 * nn.functional.softplus(h)) - y).square().mean()
+        )
         adam.zero_grad(), loss.backward(), adam.step(), losses.append(loss.item())
     np.testing.assert_allclose(training.run(3).history.loss, losses, 1e-4 if "mm" in structure else 1e-9)
 
@@ -135,3 +137,15 @@ def test_the_fit_before_training_is_zeta0_with_allometry(data):
     fit = initial_fit(model("default"), data)
     doubled = pd.DataFrame([fit.reference | {"WT": 2 * fit.reference["WT"]}])
     np.testing.assert_allclose(fit.parameters(doubled).iloc[0], [3 * 2**0.75, 40, 8 * 2**0.75, 60])
+
+
+def test_the_standard_head_does_not_stop_before_it_has_started():
+    fit = dcm.fit(dcm.DCM("1cmt-oral", preset="paper-standard"), dcm.sample("theophylline"), progress=False)
+    assert fit.error.additive < dcm.sample("theophylline").observations.DV.std()
+
+
+def test_a_fit_keeps_its_rule_for_changing_covariates():
+    rows = sim.study(0, n=10).assign(WT=lambda table: table.WT + table.TIME)
+    backwards = dcm.read(rows, covariate_rule="nocb")
+    fit = Fit.from_bytes(dcm.fit(model("default"), backwards, epochs=2, progress=False).to_bytes())
+    np.testing.assert_array_equal(predicted(fit, dcm.read(rows)), predicted(fit, backwards))
