@@ -27,7 +27,7 @@ box.style = `max-width: 28em; padding: 8px 24px 20px; border: 1px solid #868e96;
   font: 15px/1.5 Roboto, sans-serif; background: var(--mui-palette-background-paper);
   color: var(--mui-palette-text-primary)`;
 box.innerHTML = `<h3>The connection to DCM Studio is lost</h3>
-  <p>Your work up to here is saved. If the program has stopped, start it again. Then reload this page.</p>
+  <p>If the program has stopped, start it again. Then reload this page to go on from the last save.</p>
   <button style="padding: 6px 16px; font: inherit" onclick="location.reload()">Reload</button>`;
 setTimeout(() => box.showModal(), 500);  // not while the user is leaving the page
 """

@@ -84,7 +84,9 @@ class Figure:
         for legend in drawn.legend:
             # Until it is painted, a legend's vector symbol is so large that it leaves the plot no room to paint it.
             legend.stylesheets = [f"svg {{ width: {legend.glyph_width}px; height: {legend.glyph_height}px; }}"]
-        return {"height": drawn.height, "item": json_item(drawn, theme=theme.bokeh_theme())}
+        item = json_item(drawn, theme=theme.bokeh_theme())
+        item["doc"].pop("defs", None)  # inside the app, every plot would carry a description of all its widgets
+        return {"height": drawn.height, "item": item}
 
 
 Block = str | Heading | Notes | Facts | Tiles | Code | Markup | Table | Figure
