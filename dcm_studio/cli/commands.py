@@ -196,4 +196,6 @@ def _number_or_column(value: str) -> float | str:
 
 
 def _print_table(table: Any) -> None:
-    table.to_csv(sys.stdout, index=False, lineterminator="\n")
+    from dcm_studio.data.formulas import defused
+
+    defused(table).to_csv(sys.stdout, index=False, lineterminator="\n")

@@ -81,8 +81,8 @@ class GradientTrainer:
             raise FloatingPointError("the loss or its gradient is not a finite number")
         with torch.no_grad():
             adam(
-                self._layers, gradients, self._moments[0], self._moments[1], [], self._counts, fused=True, amsgrad=False,
-                beta1=0.9, beta2=0.999, lr=LEARNING_RATE, weight_decay=0.0, eps=1e-8, maximize=False,
+                self._layers, gradients, self._moments[0], self._moments[1], [], self._counts, fused=True,
+                amsgrad=False, beta1=0.9, beta2=0.999, lr=LEARNING_RATE, weight_decay=0.0, eps=1e-8, maximize=False,
             )  # fmt: skip
         self._losses.append(loss)
         return loss

@@ -109,7 +109,7 @@ class Training:
 
     def _state(self) -> _State:
         subjects = self._trainer.subjects
-        population = subjects and (subjects.random, subjects.omega, subjects.error, subjects.eta)
+        population = (subjects.random, subjects.omega, subjects.error, subjects.eta) if subjects else None
         return self._trainer.network(), population
 
     def _fail(self, failure: Exception) -> None:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import io
-import re
 from typing import Any
 
 import pandas as pd
 
 from dcm_studio import analysis
+from dcm_studio.data.formulas import defused
 from dcm_studio.errors import DCMError, require_known
 from dcm_studio.report.material import Material
 
 XLSX_ROWS = 1_048_575
-# Also after a semicolon, tab or line break: a spreadsheet set to another separator starts a new cell there.
-_FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
 def parameters(material: Material) -> pd.DataFrame:
@@ -54,13 +52,8 @@ def export(material: Material, suffix: str, table: str | None = None) -> bytes:
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would compute gets an apostrophe before it. The BOM tells Excel that this is UTF-8."""
-
-    def defused(value: Any) -> Any:
-        return _FORMULA_START.sub(r"\1'", value) if isinstance(value, str) else value
-
-    text = {name: column.map(defused) for name, column in table.items() if column.dtype.kind not in "iufb"}
-    return table.assign(**text).rename(columns=defused).to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+    """The BOM tells Excel that this is UTF-8."""
+    return defused(table).to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
 
 
 def to_xlsx(tables: dict[str, pd.DataFrame]) -> bytes:

@@ -98,9 +98,7 @@ def main():
             write_study(patients)
             data, model = dcm.read("study.csv"), dcm.DCM("2cmt", ["WT", "AGE", "BGO", "MAJOR"])
             seconds = measured(lambda: dcm.fit(model, data, progress=False))[0]  # noqa: B023
-            print(
-                f"Fit of {patients:,} patients: {seconds:.2f} s; its own process peaks at {command(COMMANDS['fit'])[1]} MB"
-            )
+            print(f"Fit of {patients:,} patients: {seconds:.2f} s; peak {command(COMMANDS['fit'])[1]} MB")
 
 
 if __name__ == "__main__":

@@ -91,8 +91,8 @@ def simulation(rscript, folder, patients=10_000):
 
     ours, (theirs, mean) = seconds(simulate), peer(rscript, "simulate", folder / "p.csv")
     print(
-        f"{patients:,} patients x 28 doses x 200 times: {theirs / ours:.1f}x; {ours:.2f} s against rxode2 {theirs:.2f} s; "
-        f"the mean levels differ by {abs(simulate().mean() / mean - 1):.0e}"
+        f"{patients:,} patients, 28 doses, 200 times: {theirs / ours:.1f}x; {ours:.2f} s against "
+        f"rxode2 {theirs:.2f} s; the mean levels differ by {abs(simulate().mean() / mean - 1):.0e}"
     )
 
 

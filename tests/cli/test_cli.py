@@ -49,7 +49,9 @@ def test_fit_predict_and_report_give_what_python_gives(run, tmp_path):
     model = dcm.DCM("2cmt", ["WT", "SEX"], {"Q": 8}, random=["CL"], parameters={"Q": dcm.Parameter(fixed=True)})
     fit, summary = dcm.fit(model, data, progress=False), json.loads(out)
     assert (status, summary["epochs"], summary["ofv"], list(summary["omega"])) == (0, fit.epochs, fit.ofv, ["CL"])
-    np.testing.assert_allclose(table(run("predict f.dcm study.csv --individual")[1]).IPRED, fit.predict(data, True).IPRED)
+    np.testing.assert_allclose(
+        table(run("predict f.dcm study.csv --individual")[1]).IPRED, fit.predict(data, True).IPRED
+    )
     assert run("report f.dcm study.csv --out r.html")[0] == 0
     assert "2cmt" in (tmp_path / "r.html").read_text("utf-8")
 
@@ -81,3 +83,25 @@ def test_help_loads_nothing_heavy():
 
 def test_every_public_name_exists():
     assert all(callable(getattr(dcm, name)) for name in dcm.__all__)
+
+
+def test_diagnostics_dosing_and_exports_give_what_python_gives(run, tmp_path):
+    run("fit study.csv --structure 2cmt --covariates WT --out f.dcm")
+    fit, data = dcm.load("f.dcm"), dcm.read("study.csv")
+    patient = dcm.forecast(fit, data["3"])
+    np.testing.assert_allclose(table(run("diagnose f.dcm study.csv")[1]).estimate, dcm.evaluate(fit, data).estimate)
+    np.testing.assert_allclose(table(run("forecast f.dcm study.csv --id 3")[1]).IPRED, patient.simulate().curve.IPRED)
+    advice = dcm.find_dose(patient, dcm.Target(trough=4), every=[12], vial=50)
+    assert run("dose f.dcm study.csv --id 3 --trough 4: --every 12 --vial 50")[1].strip() == str(advice)
+    assert run("export f.dcm study.csv --out t.xlsx")[0] == 0
+    np.testing.assert_allclose(pd.read_excel("t.xlsx", "predictions", engine="openpyxl").PRED, fit.predict(data).PRED)
+
+
+def test_compare_finds_the_second_compartment(run):
+    status, out, _ = run("compare study.csv --structure 1cmt --covariates WT --folds 2 --jobs 1")
+    assert status == 0 and "Choose 2cmt" in out
+
+
+def test_an_id_cannot_become_a_formula_in_printed_tables(run, tmp_path):
+    (tmp_path / "ward.csv").write_text("ID,TIME,AMT,DV\n=1+1,0,100,\n=1+1,5,,6\n")
+    assert table(run("simulate ward.csv --structure 1cmt --parameters CL=1,V1=10")[1]).ID[0] == "'=1+1"

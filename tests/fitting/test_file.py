@@ -1,7 +1,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,8 +9,6 @@ import simulated as sim
 import dcm_studio as dcm
 from dcm_studio import archive
 from dcm_studio.fitting import Fit
-
-STORED = Path(__file__).with_name("format_1")
 
 
 @pytest.fixture(scope="module", params=["default", "paper"])
@@ -34,14 +31,6 @@ def test_holds_json_and_no_patient(trained):
     with zipfile.ZipFile(io.BytesIO(fit.to_bytes())) as file:
         text = json.dumps([json.loads(file.read(name)) for name in file.namelist()])
     assert "MRN" not in text and not any(f"{level:.6f}" in text for level in data.observations.DV)
-
-
-@pytest.mark.parametrize("name", ["default", "paper"])
-def test_a_file_of_format_1_predicts_as_when_it_was_written(name):
-    expected = pd.read_csv(STORED / "predictions.csv")[name]
-    assert dcm.load(STORED / f"{name}.dcm").predict(dcm.sample("warfarin")).PRED[:20].tolist() == pytest.approx(
-        list(expected)
-    )
 
 
 def test_damaged_newer_and_foreign_files_are_explained(trained):

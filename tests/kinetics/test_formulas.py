@@ -45,7 +45,9 @@ def predict(structure, rows, rule="locf", **parameters):
 
 
 CASES = {
-    "rows at one time act in file order": ("1cmt", {}, [dose(), sample(12), dose(12), sample(12)], [bolus(12), bolus(12) + 10]),
+    "rows at one time act in file order": (
+        "1cmt", {}, [dose(), sample(12), dose(12), sample(12)], [bolus(12), bolus(12) + 10],
+    ),
     "before the first dose": ("1cmt", {}, [sample(-1), dose(), sample(1)], [0, bolus(1)]),
     "dose at a negative time": ("1cmt", {}, [dose(-2), sample(1)], [bolus(3)]),
     "overlapping infusions": (
@@ -77,7 +79,7 @@ CASES = {
         "1cmt", {}, [dose(RATE=4, SS=1, II=12), sample(0.5), sample(14)],
         [train(lambda t: infusion(t, 4, 25), t) for t in (0.5, 14)],
     ),
-    "an endless infusion stops at its row": ("1cmt", {}, [dose(0, 0, RATE=7, SS=1, II=0), sample(2)], [7 * exp(-2 * K)]),
+    "an endless infusion stops there": ("1cmt", {}, [dose(0, 0, RATE=7, SS=1, II=0), sample(2)], [7 * exp(-2 * K)]),
     "F shortens a given rate": ("1cmt", {"F1": 0.5}, [dose(RATE=20), sample(4)], [infusion(4, 20, 2.5)]),
     "F slows a given duration": ("1cmt", {"F1": 0.5}, [dose(DUR=5), sample(4)], [infusion(4, 10, 5)]),
     "modelled rate": ("1cmt", {"R1": 40}, [dose(RATE=-1), sample(4)], [infusion(4, 40, 2.5)]),

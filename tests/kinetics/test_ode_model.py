@@ -30,8 +30,8 @@ def test_simulates_like_a_built_in_model_with_modifiers_and_steady_state():
 
 def test_starts_from_its_own_initial_amounts():
     turnover = dcm.ODEModel(
-        "turnover", ["pool"], {"KIN": 4, "KOUT": 0.5}, lambda a, p: {"pool": p.KIN - p.KOUT * a.pool}, lambda a, p: a.pool,
-        initial=lambda p: {"pool": p.KIN / p.KOUT},
+        "turnover", ["pool"], {"KIN": 4, "KOUT": 0.5}, lambda a, p: {"pool": p.KIN - p.KOUT * a.pool},
+        lambda a, p: a.pool, initial=lambda p: {"pool": p.KIN / p.KOUT},
     )  # fmt: skip
     predicted = dcm.simulate(dcm.patient({}, dcm.bolus(10, 1), times=[0, 3]), turnover, {}).PRED
     np.testing.assert_allclose(predicted, [8, 8 + 10 * np.exp(-1)], 1e-5)

@@ -46,7 +46,7 @@ def test_a_model_survives_json():
 def test_covariates_are_found_in_any_case_and_a_missing_one_is_named():
     data = sim.dataset(0, n=5)
     assert dcm.DCM("1cmt", ["weight", "age"]).for_data(data).covariates == ("WT", "AGE")
-    with pytest.raises(dcm.DCMError, match="needs the covariate HEIGHT, which the data lack. They have WT, AGE"):
+    with pytest.raises(dcm.DCMError, match=r"needs the covariate HEIGHT, which the data lack. They have WT, AGE"):
         dcm.DCM("1cmt", ["HEIGHT"]).for_data(data)
 
 
@@ -60,7 +60,7 @@ def test_a_subject_with_no_value_is_named():
 def test_labels_are_matched_as_text_and_an_unknown_one_is_refused():
     seen = Covariates(reference={"SITE": "1", "SEX": "male"}, levels={"SITE": ("1", "2"), "SEX": ("female", "male")})
     assert seen.conform(pd.DataFrame({"site": [2.0], "SEX": ["Male"]})).iloc[0].tolist() == ["2", "male"]
-    with pytest.raises(dcm.DCMError, match="SEX is M, which the model does not know. It knows female, male"):
+    with pytest.raises(dcm.DCMError, match=r"SEX is M, which the model does not know. It knows female, male"):
         seen.conform(pd.DataFrame({"SITE": [1], "SEX": ["M"]}))
 
 
