@@ -34,7 +34,7 @@ def walk(page: Page) -> None:
     press("Simulate doses")
     page.locator(".dcm-timeline[data-busy=false]").wait_for()
     press("Find the least drug")
-    shoot("studio", ".notice")
+    shoot("studio", ".notice p >> visible=true")
 
 
 def main() -> None:
