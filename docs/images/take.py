@@ -34,7 +34,8 @@ def walk(page: Page) -> None:
     press("Simulate doses")
     page.locator(".dcm-timeline[data-busy=false]").wait_for()
     press("Find the least drug")
-    shoot("studio", ".notice p >> visible=true")
+    page.wait_for_timeout(3000)  # the search
+    shoot("studio", ".dcm-timeline[data-busy=false]")
 
 
 def main() -> None:
