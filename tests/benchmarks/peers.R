@@ -13,8 +13,8 @@ if (given[1] == "simulate") {
   events <- transform(events, amt = 100 * evid, ii = 12 * evid, addl = 27 * evid)
   solve <- function(rows) rxode2::rxSolve(model, parameters[rows, ], events, returnType = "data.frame", cores = 1)
   solve(1:10)
-  taken <- min(replicate(3, seconds(levels <<- solve(seq_len(nrow(parameters))))))
-  cat("\nRESULT", taken, mean(levels$cp), "\n")
+  taken <- min(replicate(3, seconds(solved <<- solve(seq_len(nrow(parameters))))))
+  cat("\nRESULT", taken, mean(solved$cp), "\n")
 } else {
   model <- source(given[2])$value
   data <- read.csv(given[3])
