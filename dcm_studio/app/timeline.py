@@ -54,9 +54,7 @@ class Timeline(Viewer):
 
     fit = param.Parameter()
     scenario = param.ClassSelector(class_=Scenario)
-    regimen = param.ClassSelector(
-        class_=Regimen, doc="Every dose. Set doses from now on, and the history stays."
-    )
+    regimen = param.ClassSelector(class_=Regimen, doc="Every dose. Set doses from now on, and the history stays.")
     pinned = param.Parameter(default=(), doc="Scenarios to draw behind this one.")
     forecast = param.ClassSelector(class_=Forecast, doc="Follows the scenario; None while that cannot be forecast.")
 
