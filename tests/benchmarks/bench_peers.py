@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 
 import dcm_studio as dcm
@@ -34,13 +35,19 @@ def seconds(work, repeats=3):
     return float(np.median(taken))
 
 
-def peer(rscript, *arguments):
+def peer(rscript, *arguments, timeout=None):
     command = [*shlex.split(rscript), Path(__file__).with_name("peers.R"), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if "RESULT" not in done.stdout:
-        print(f"  {arguments[0]} failed: {done.stderr.strip()[-300:]}")
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    try:
+        output = process.communicate(timeout=timeout)[0]
+    except subprocess.TimeoutExpired:
+        for each in [*process.children(recursive=True), process]:
+            each.kill()
+        return [np.inf]
+    if "RESULT" not in output:
+        print(f"  {arguments[0]} failed: {output.strip()[-300:]}")
         return [np.nan, np.nan]
-    return [float(number) for number in done.stdout.split("RESULT")[-1].split()]
+    return [float(number) for number in output.split("RESULT")[-1].split()]
 
 
 def nlmixr2_model(fit, data):
@@ -70,9 +77,10 @@ def fits(studies, rscript, folder):
         rows = data.rows[["ID", "TIME", "EVID", "AMT", "RATE", "II", "ADDL", "SS", "DV"]]
         rows.join(data.covariates[[data.weight] if data.weight else []]).to_csv(folder / "data.csv", index=False)
         (folder / "model.R").write_text(nlmixr2_model(fit, data))
-        focei, saem = (
-            peer(rscript, method, folder / "model.R", folder / "data.csv")[0] for method in ("focei", "saem")
-        )
+        files = folder / "model.R", folder / "data.csv"
+        saem = peer(rscript, "saem", *files)[0]
+        # Only the faster method counts, so FOCEi is ended (and shown as inf) once it has clearly lost.
+        focei = peer(rscript, "focei", *files, timeout=90 + 2 * np.nan_to_num(saem, nan=600))[0]
         ratio = np.nanmin([focei, saem]) / ours
         print(f"{name}: {ratio:.0f}x; {ours:.2f} s against FOCEi {focei:.1f} s and SAEM {saem:.1f} s", flush=True)
 
