@@ -34,7 +34,7 @@ def advice(state: StudioState) -> Advice:
             hint = "Check that the counts, the plot and the audit are what you expect."
             return Advice("Check the data", hint, "Choose a model", "Model")
         case "Model" if has_data and state.model_page == "build":
-            hint = "Pick a structure and tick the covariates. The rest has sensible defaults."
+            hint = "Check the route, pick the compartments and tick the covariates. The rest has sensible defaults."
             return Advice("Choose a model", hint, "Train this model", "Train")
         case "Model":
             hint = "Type in a model from the literature, or open a saved fit. Neither needs training."

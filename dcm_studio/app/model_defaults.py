@@ -33,12 +33,14 @@ def first_model(data: Dataset, own: tuple[Any, ...] = ()) -> DCM:
 
 
 def _looks_absorbed(data: Dataset) -> bool:
-    """Whether levels mostly rise, between the first two samples after a bolus, with no dose to explain it."""
+    """Whether levels mostly rise, between the first two samples after a bolus, where these were taken earliest."""
     rows = data.rows[data.rows.AMT.gt(0) | data.rows.DV.notna()]
     dose, first, second = rows.shift(2), rows.shift(1), rows
     is_bolus = dose.AMT.gt(0) & dose.RATE.eq(0) & dose.DUR.eq(0) & dose.ADDL.eq(0)
     pairs = is_bolus & first.DV.notna() & second.DV.notna() & dose.SUBJECT.eq(second.SUBJECT)
-    return bool(second.DV.gt(first.DV)[pairs].mean() > 0.6)
+    delay = (first.TIME - dose.TIME).where(pairs)
+    early = delay <= delay.quantile(0.25)  # late samples fall, whatever the route
+    return bool(second.DV.gt(first.DV)[early].mean() > 0.6)
 
 
 def edited(model: DCM, **changes: Any) -> DCM:

@@ -71,6 +71,7 @@ class Zeta0Panel:
         self.values: dict[str, float] = {}
         self.fields: dict[str, Any] = {}
         self._sliders: dict[str, Any] = {}
+        self._unplaced: list[Any] = []
         self._cells = grid(columns="repeat(auto-fill, minmax(124px, 1fr))", gap=10, margin=(4, 0, 0, 0))
         self._patient = self._form.field(pmui.Select, "Patient", self._refresh, width=110)
         self._log = self._form.field(pmui.Switch, "Log scale", self._switch_scale, width=110)
@@ -90,10 +91,18 @@ class Zeta0Panel:
         names = [name for name in model.for_data(data).structure.parameters if not model.parameter(name).column]
         if names != list(self.fields):
             self.fields, self._sliders = {}, {}
-            self._cells.objects = [self._cell(name) for name in names]
+            self._unplaced = [self._cell(name) for name in names]
+            self._cells.objects = [Text("Reading values off the data…", "muted", width=300, height=80)]
         self._suggest.visible = model.zeta0 != self._fixed_values()
         self._show_values(self._suggested[1] | model.zeta0)
+        if set(names) <= set(model.zeta0):
+            self._place_cells()
         self._refresh()
+
+    def _place_cells(self) -> None:
+        """Fields come on the page with their values in, as the browser can miss a change to one that it is building."""
+        if self._unplaced:
+            self._cells.objects, self._unplaced = self._unplaced, []
 
     def _fixed_values(self) -> dict[str, float]:
         return {name: value for name, value in self._model.zeta0.items() if self._model.parameter(name).fixed}
@@ -168,10 +177,12 @@ class Zeta0Panel:
             self._refresh()
         else:
             self._show_values(preview.values)
+            self._place_cells()
 
     def _fail(self, error: BaseException) -> None:
         self._problem.set(str(error), "error")
         self._fill("zeta0", [], [])
+        self._place_cells()
         if self._stale:
             self._refresh()
 

@@ -1,6 +1,6 @@
 """The studies that ship with the package, each with a set-up to start from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
@@ -12,16 +12,16 @@ from dcm_studio.errors import require_known
 
 @dataclass(frozen=True)
 class Sample:
-    """`zeta0` holds round guesses for the median patient. `target` and `dose` are examples, not dosing advice."""
+    """`target` and `dose` are examples, not dosing advice."""
 
     title: str
     description: str
     units: Units
     structure: str
     covariates: tuple[str, ...]
-    zeta0: dict[str, float]
     target: dict[str, Any]  # the keywords of dosing.Target
     dose: dict[str, float]  # amount, and perhaps every, count, duration and vial
+    zeta0: dict[str, float] = field(default_factory=dict)  # a prior, so never read off the study's own fit
     simulated: bool = False
     error: str | None = None
 
@@ -59,7 +59,6 @@ SAMPLES = {
         units=_MILLIGRAMS,
         structure="1cmt-oral",
         covariates=("WT",),
-        zeta0={"CL": 3.0, "V1": 30.0, "KA": 1.5},
         target={"trough": 5, "peak": 20},
         dose={"amount": 300, "every": 8, "count": 9},
     ),
@@ -69,7 +68,6 @@ SAMPLES = {
         units=_MILLIGRAMS,
         structure="1cmt",
         covariates=("WT", "APGAR"),
-        zeta0={"CL": 0.006, "V1": 1.3},
         target={"trough": (15, 30)},
         dose={"amount": 3.5, "every": 12, "count": 14, "vial": 0.1},
     ),
@@ -79,7 +77,6 @@ SAMPLES = {
         units=Units(amount="µg", volume="L", time="min", concentration="ng/mL"),
         structure="3cmt",
         covariates=("WT", "AGE", "SEX", "HT", "LBM"),
-        zeta0={"CL": 2.5, "V1": 5.0, "Q": 1.5, "V2": 8.0, "Q3": 0.1, "V3": 4.0},
         target={"band": [(10, 4, 8)]},
         dose={"amount": 450, "duration": 30},
     ),
@@ -89,7 +86,6 @@ SAMPLES = {
         units=_MILLIGRAMS,
         structure="1cmt-oral-lag",
         covariates=("WT", "AGE", "SEX"),
-        zeta0={"CL": 0.13, "V1": 8.0, "KA": 1.0, "ALAG1": 0.8},
         target={"trough": (1, 3), "start": 96},
         dose={"amount": 5, "every": 24, "count": 10},
     ),

@@ -14,7 +14,8 @@ BOLUS = {"ID": [1, 1, 1, 1], "TIME": [0, 1, 4, 8], "AMT": [100, 0, 0, 0], "DV": 
 
 @pytest.fixture
 def view():
-    view = ModelView(data=sample("warfarin"))
+    model = DCM("1cmt-oral-lag", ["WT", "AGE", "SEX"], {"CL": 0.13, "V1": 8, "KA": 1, "ALAG1": 0.8})
+    view = ModelView(data=sample("warfarin"), model=model)
     view.tabs.active = 1
     yield view
     view.zeta0.worker.wait()
@@ -79,7 +80,16 @@ def test_an_own_model_is_offered_beside_the_built_in_ones():
     view.zeta0.worker.wait()
 
 
-@pytest.mark.parametrize(("name", "oral"), [("theophylline", True), ("phenobarbital", False), ("fviii-single", False)])
+@pytest.mark.parametrize(
+    ("name", "oral"),
+    [
+        ("theophylline", True),
+        ("warfarin", True),
+        ("fviii-surgery", False),
+        ("phenobarbital", False),
+        ("fviii-single", False),
+    ],
+)
 def test_the_route_of_a_new_file_is_guessed_from_its_levels(name, oral):
     model = first_model(sample(name).replace(name="new.csv"))
     assert (model.structure.oral, model.covariates) == (oral, ("WT",))

@@ -28,6 +28,12 @@ from dcm_studio.kinetics import simulate
 
 CHANGING = "ID,TIME,AMT,DV,EVID,CL / 1,0,10,.,1,1 / 1,2,.,5,0,1 / 1,4,.,4,0,3 / 1,6,.,3,0,3 / 1,9,.,2,0,2"
 TWO_PERIODS = "ID,TIME,AMT,DV,EVID / 1,0,10,.,1 / 1,5,.,1,0 / 1,0,20,.,4 / 1,5,.,2,0 / 2,0,30,.,1"
+ROUGH_VALUES = {
+    "theophylline": {"CL": 3, "V1": 30, "KA": 1.5},
+    "phenobarbital": {"CL": 0.006, "V1": 1.3},
+    "remifentanil": {"CL": 2.5, "V1": 5, "Q": 1.5, "V2": 8, "Q3": 0.1, "V3": 4},
+    "warfarin": {"CL": 0.13, "V1": 8, "KA": 1, "ALAG1": 0.8},
+}
 
 
 def levels(data, clearance=1):
@@ -54,8 +60,9 @@ def test_each_sample_has_its_size_and_a_set_up_that_fits_its_units(name, subject
     data, setup = sample(name), SAMPLES[name]
     assert (len(data), len(data.observations)) == (subjects, observations)
     assert set(setup.covariates) <= set(data.offered) and data.weight == "WT"
-    guess = simulate(data, setup.structure, setup.zeta0).query("DV > 0 and PRED > 0")
+    guess = simulate(data, setup.structure, setup.zeta0 or ROUGH_VALUES[name]).query("DV > 0 and PRED > 0")
     assert 0.7 < (guess.PRED / guess.DV).median() < 1.4
+    assert setup.simulated or not setup.zeta0  # a prior from a study's own fit would flatter it
 
 
 def test_a_split_parts_subjects_and_repeats_with_its_seed():
