@@ -50,7 +50,7 @@ def bokeh_theme(dark: bool = False) -> Theme:
 
 def style_figure(figure: Any) -> None:
     """Give a Bokeh figure the theme. Call it after the legend is made."""
-    figure.update(background_fill_alpha=0, border_fill_alpha=0, outline_line_alpha=0, output_backend="canvas")
+    figure.update(background_fill_alpha=0, border_fill_alpha=0, outline_line_color=None, output_backend="canvas")
     figure.toolbar.update(logo=None, autohide=True)
     for grid in figure.grid:
         grid.update(grid_line_color=GREY, grid_line_alpha=0.18)
@@ -129,3 +129,5 @@ def panels(plots: list[Any], columns: int = 3) -> hv.Layout:
 
 if hv.Store.current_backend not in hv.Store.loaded_backends():
     hv.Store.set_current_backend("bokeh")
+# HoloViews would put its own theme on the page, and with it black titles on a dark one.
+hv.renderer("bokeh").theme = Theme(json={"attrs": {}})

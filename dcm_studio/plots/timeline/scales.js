@@ -7,6 +7,13 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 /** The value in use while it is near the one wanted, so that the picture does not jump at every edit. */
 const steady = (wanted, used, least, most) => (used >= least * wanted && used <= most * wanted ? used : wanted);
 
+/** Everything, unless months of history would squeeze the plan into a corner; then the recent past only. */
+function openingView(plan) {
+  const ahead = plan.until - plan.now;
+  const isSqueezed = ahead > 0 && plan.now - firstTime(plan) > 6 * ahead;
+  return isSqueezed ? [plan.now - 1.5 * ahead, plan.until + 0.06 * ahead] : null;
+}
+
 /** Pixels for times, levels, amounts and rates. Made anew for each picture, but kept through a drag. */
 class Scales {
   constructor({ width, height }, editor, answer, options, overlays, before) {

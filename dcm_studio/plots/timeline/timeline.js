@@ -18,7 +18,7 @@ class Timeline {
       asked: null,
       waiting: [],
     });
-    this.options = { view: null, log: false, prior: true, measured: false, perKg: false, tab: "Doses" };
+    this.options = { view: openingView(plan), log: false, prior: true, measured: false, perKg: false, tab: "Doses" };
     this.editor = new Editor(plan, setup, (final) => this.changed(final));
     this.svg = this.find(".chart");
     listenToPointers(this, this.svg);
@@ -44,7 +44,8 @@ class Timeline {
       this.scrolled = false;
     }
     editor.keep(view.plan);
-    if (!samePatient) [editor.past, editor.future, this.options.view, this.scales] = [[], [], null, null];
+    if (!samePatient) [editor.past, editor.future, this.scales] = [[], [], null];
+    if (!samePatient) this.options.view = openingView(view.plan);
     this.waiting = [];
     this.receive(view, this.serial);
   }
