@@ -7,7 +7,7 @@ import panel as pn
 import panel_material_ui as pmui
 
 from dcm_studio import analysis, plots
-from dcm_studio.app.evaluate_parts import Pager, Plots, Tab, Task, csv, parameter_sheet, toolbar
+from dcm_studio.app.evaluate_parts import PARAMETER_HELP, Pager, Plots, Tab, Task, csv, parameter_sheet, toolbar
 from dcm_studio.app.form import button
 from dcm_studio.app.state import StudioState
 from dcm_studio.app.widgets import Html, Notice, Sheet, Text, card, column, row
@@ -90,6 +90,7 @@ class FitTab(Tab):
                     self._parameters,
                     self._error,
                     self._notes,
+                    help=PARAMETER_HELP,
                     width=545,
                     styles={"height": "auto"},
                 ),

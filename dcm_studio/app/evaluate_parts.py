@@ -23,6 +23,10 @@ from dcm_studio.fitting import Fit
 TRAINING, HELD_OUT, EVERYONE = "Training", "Held-out", "All"
 MOST_LISTED = 500
 NOT_TRAINED_HERE = "This fit was not trained on these data, so it cannot be refitted. Train a model to use this."
+PARAMETER_HELP = (
+    "ω is the spread between patients: 0.3 is about 30%. Shrinkage above 30% means that a patient's own levels say "
+    "little about that parameter. OFV is the objective function value: lower is better, on the same data."
+)
 
 
 class Tab(View):
@@ -167,8 +171,8 @@ class Pager:
 def parameter_sheet(fit: Fit) -> pd.DataFrame:
     """The parameter table with headings for reading, and without the columns that this kind of fit leaves empty."""
     table = parameter_table(fit)
-    table["shrinkage"] = table.shrinkage.map("{:z.0%}".format, na_action="ignore")
-    headings = {"lower": "95% from", "upper": "to", "omega": "ω (SD of log)"}
+    table["shrinkage"] = (100 * table.shrinkage.astype(float)).round() + 0.0  # the sum turns -0 into 0
+    headings = {"lower": "95% from", "upper": "to", "omega": "ω (SD of log)", "shrinkage": "Shrinkage (%)"}
     return table.dropna(axis=1, how="all").rename(columns=lambda name: headings.get(name, name.capitalize()))
 
 

@@ -147,6 +147,9 @@ class Autosave(param.Parameterized):
             self._save()
         if connected:
             location = pn.state.location
-            query = {name: value for name, value in parse_qsl(location.search[1:]) if name not in ("study", "step")}
+            query = {
+                name: value for name, value in parse_qsl(location.search[1:]) if name not in ("study", "step", "theme")
+            }
+            query |= {"theme": "dark"} if self.state.dark else {}  # Panel reads it, so a refresh keeps the theme
             query |= {"study": self.key, "step": self.state.step} if self.key else {}
             location.search = f"?{urlencode(query)}" if query else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import socket
 import sys
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import panel as pn
 from panel.util import edit_readonly
+from tornado.websocket import WebSocketClosedError
 
 from dcm_studio.app.access import refusal
 from dcm_studio.app.saving import Autosave
@@ -91,12 +93,18 @@ def serve(
         start=False,
         verbose=False,
     )
+    logging.getLogger("asyncio").addFilter(_is_fault)
     server.start()
     url = f"http://{ADDRESS}:{port}/"
     print(f"DCM Studio is at {url} (this machine only). Ctrl+C stops it.", file=sys.stderr, flush=True)
     if browser:
         server.io_loop.run_in_executor(None, webbrowser.open, url)
     server.io_loop.start()
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """An update that was on its way to a tab which has just been refreshed or closed deserves no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
 
 
 def _free_port(wanted: int | None) -> int:

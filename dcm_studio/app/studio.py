@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from dcm_studio.model import DCM
 
 LOGO = Path(__file__).with_name("logo.svg")
+PURPOSE = "For research only. Not a medical device."
 MAX_WIDTH = 1680
 _PAGE_SX = {
     # These exact values tell the page to leave the header's widgets in the ordinary palette.
@@ -69,7 +70,8 @@ class Studio(Viewer):
     ) -> None:
         super().__init__()
         self.state = state = state or StudioState(data=data, model=model, fit=fit, models=tuple(models))
-        self.header = row(gap=4, align_items="center", align="center", styles={"justify-content": "flex-end"})
+        purpose = Text(PURPOSE, "small", styles={"text-align": "right"})
+        self.header = row(purpose, align_items="center", align="center", styles={"justify-content": "flex-end"})
         self._views: dict[str, View] = {}
         self._stepper = pmui.StepperMenu(non_linear=True, sx=_STEPPER_SX, width=680, margin=(0, 24), align="center")
         self._title, self._hint = Text(kind="title"), Text(kind="muted")
@@ -119,7 +121,8 @@ class Studio(Viewer):
 
     def _go_on(self, _: Any) -> None:
         state = self.state
-        leaving, state.step = state.step, advice(state).next_step
+        leaving = state.step
+        state.step = advice(state).next_step or leaving  # a double click arrives after the button has gone
         if (leaving, state.step) == ("Model", "Train"):
             state.param.trigger("start_training")
 

@@ -7,7 +7,7 @@ import panel_material_ui as pmui
 
 from dcm_studio.analysis import SCORES
 from dcm_studio.app.download import download
-from dcm_studio.app.evaluate_parts import parameter_sheet
+from dcm_studio.app.evaluate_parts import PARAMETER_HELP, parameter_sheet
 from dcm_studio.app.form import Form, button
 from dcm_studio.app.model_defaults import model_for
 from dcm_studio.app.state import StudioState
@@ -21,6 +21,10 @@ from dcm_studio.study import Run
 
 SAVE_SECONDS = 2
 _NOTES = "<ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>"
+_SCORE_HELP = (
+    "Predicted from covariates and doses alone. Bias is prediction minus level, on average. RMSE, the root mean "
+    "squared error, is the usual size of a miss."
+)
 _SHARES = {"None": 0.0, "10%": 0.1, "20%": 0.2, "25%": 0.25, "33%": 0.33, "50%": 0.5}
 
 
@@ -86,9 +90,20 @@ class TrainView(View):
             width=110,
             description="Patients kept from training, to show how well the model predicts new ones.",
         )
-        self._seed = form.number("Seed", lambda seed: state.remember(seed=seed or 0), int, width=84)
+        self._seed = form.number(
+            "Seed",
+            lambda seed: state.remember(seed=seed or 0),
+            int,
+            width=84,
+            description="Decides who is held out and how the network starts. The same seed gives the same fit.",
+        )
         self._epochs = form.number(
-            "Epochs", lambda epochs: state.remember(epochs=epochs), int, placeholder="auto", width=84
+            "Epochs",
+            lambda epochs: state.remember(epochs=epochs),
+            int,
+            placeholder="auto",
+            width=96,
+            description="Rounds of training. Left empty, training stops once it has converged.",
         )
         self._start = button("Train", self.start, icon="play_arrow", variant="outlined")
         self._resume = button("Continue", self.resume, icon="fast_forward", variant="outlined")
@@ -104,12 +119,12 @@ class TrainView(View):
     def _summary(self) -> Any:
         self._parameters, self._scores, self._error, self._notes = Sheet(), Figures(), Text(kind="muted"), Html(_NOTES)
         save = download(self.state, "Save the fit", "fit.dcm", lambda: self.state.fit.to_bytes())
-        self._scores_card = card(
-            "On held-out patients", self._scores, help="Predicted from covariates and doses alone."
-        )
+        self._scores_card = card("On held-out patients", self._scores, help=_SCORE_HELP)
         self._notes_card = card("Notes", self._notes)
         self._results = row(
-            card("Parameters of the median patient", self._parameters, self._error, actions=[save]),
+            card(
+                "Parameters of the median patient", self._parameters, self._error, actions=[save], help=PARAMETER_HELP
+            ),
             column(self._scores_card, self._notes_card, styles={"flex": "0 0 calc((100% - 24px) / 3)"}),
             visible=False,
         )

@@ -59,8 +59,8 @@ class Text(Html):
 
     def __init__(self, text: str = "", kind: str = "body", help: str = "", **params: Any) -> None:
         super().__init__(
-            '<{{ tag }} class="{{ kind }}">{{ text }}'
-            '{% if help %}<span class="help" aria-hidden="true" title="{{ help }}">?</span>{% endif %}</{{ tag }}>',
+            '<{{ tag }} class="{{ kind }}">{{ text }}</{{ tag }}>'
+            '{% if help %}<span class="help" role="note" tabindex="0" title="{{ help }}">?</span>{% endif %}',
             **params,
         )
         self._look = {"kind": kind, "help": help, "tag": {"title": "h1", "heading": "h2"}.get(kind, "p")}
@@ -102,7 +102,7 @@ class Figures(Html):
 
 
 class Sheet(Html):
-    """A short table that is only read. The index is not shown."""
+    """A short table that is only read. The index and blank columns, such as undeclared units, are left out."""
 
     def __init__(self, frame: pd.DataFrame | None = None, **params: Any) -> None:
         super().__init__(
@@ -116,6 +116,8 @@ class Sheet(Html):
             self.set(frame)
 
     def set(self, frame: pd.DataFrame) -> None:
+        if len(frame):
+            frame = frame.loc[:, ~frame.isin([""]).all().to_numpy()]
         kinds = ["number" if dtype.kind in "iuf" else "" for dtype in frame.dtypes]
         self.fill(names=frame.columns, kinds=kinds, rows=frame.itertuples(index=False))
 
