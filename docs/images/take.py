@@ -31,10 +31,13 @@ def walk(page: Page) -> None:
     shoot("train", "text=Evaluate the fit")
     press("Evaluate the fit")
     shoot("evaluate", "text=Goodness of fit")
-    press("Simulate doses")
+
+    page.goto(page.url.split("?")[0])
+    for name in ("Phenobarbital", "Choose a model", "Train this model", "Evaluate the fit", "Simulate doses"):
+        press(name)
     page.locator(".dcm-timeline[data-busy=false]").wait_for()
     press("Find the least drug")
-    page.wait_for_timeout(3000)  # the search
+    page.get_by_text("on fresh draws").wait_for()
     shoot("studio", ".dcm-timeline[data-busy=false]")
 
 
