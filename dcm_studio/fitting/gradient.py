@@ -38,6 +38,7 @@ class GradientTrainer:
         self._moments = [[torch.zeros_like(layer) for layer in self._layers] for _ in range(2)]
         self._counts = [torch.zeros(()) for _ in self._layers]
         self._losses: list[float] = []
+        self._underway = float(design.observed[1].square().mean()) / 2
         self.subjects: Subjects | None = None
         if model.random or model.error:
             self.subjects = starting_population(design, self.typical(), start)
@@ -62,11 +63,10 @@ class GradientTrainer:
         if since < WINDOW or len(self._losses) <= WINDOW:
             return False
         before, now = self._losses[-1 - WINDOW], self._losses[-1]
+        if self.subjects:  # an OFV per observation is the logarithm of a variance, so a difference is a share
+            return before - now <= GAIN
         # From a poor start the error first crawls, still near that of predicting no drug at all.
-        if not self.subjects and now > self.design.observed[1].square().mean() / 2 and len(self._losses) < 100 * WINDOW:
-            return False
-        # An OFV per observation is the logarithm of a variance, so there a difference is a share.
-        return before - now <= GAIN * (1 if self.subjects else before)
+        return before - now <= GAIN * before and (now < self._underway or len(self._losses) >= 100 * WINDOW)
 
     def step(self) -> float:
         values = self._untrained.forward(self._x, self._layers)

@@ -39,9 +39,9 @@ class Steps:
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[lane, index[lane]]`, where either may have a single lane."""
-    lanes = max(len(values), len(index))
+    lanes = max(values.shape[0], index.shape[0])  # len() of a tensor is slow
     index = index.view(*index.shape, *[1] * (values.ndim - 2)).expand(lanes, -1, *values.shape[2:])
-    return (values if len(values) == lanes else values.expand(lanes, *values.shape[1:])).gather(1, index)
+    return (values if values.shape[0] == lanes else values.expand(lanes, *values.shape[1:])).gather(1, index)
 
 
 class Marks(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dcm_studio import analysis, plots
 from dcm_studio.report.blocks import Block, Figure, Heading, Notes, Table, count, turned
-from dcm_studio.report.material import HELD_OUT, OTHER, Material
+from dcm_studio.report.material import HELD_OUT, OTHER, TRAINING, Material
 
 MOST_PROFILES, MOST_CHECKED_LEVELS = 6, 5000
 _SELECTIONS = {"structures": "Comparison of structures", "covariates": "Covariate screen"}
@@ -111,7 +111,7 @@ def patients_section(material: Material) -> Iterator[Block]:
 
 def effects_section(material: Material) -> Iterator[Block]:
     fit, data = material.fit, material.data
-    effects, forest = analysis.covariate_effects(fit), analysis.forest(fit, data)
+    effects, forest = analysis.covariate_effects(fit), analysis.forest(fit, material.parts.get(TRAINING, data))
     if effects.empty and forest.empty:
         yield "No covariate moves a parameter of this model."
         return
