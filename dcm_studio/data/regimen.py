@@ -98,9 +98,6 @@ class Regimen(RootModel[tuple[Dose, ...]]):
         """Return the same doses with every repeat written out."""
         return Regimen(single for dose in self for single in dose.expanded())
 
-    def shifted(self, by: float) -> "Regimen":
-        return Regimen(dose.replace(time=dose.time + by) for dose in self)
-
     def columns(self) -> Columns:
         """Return the doses as rows of an event table."""
         fields = {"TIME": "time", "AMT": "amount", "CMT": "cmt", "II": "ii", "ADDL": "addl", "SS": "ss"}

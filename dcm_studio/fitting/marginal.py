@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dcm_studio.data.rows import starts
 from dcm_studio.fitting import shrinkage
 from dcm_studio.fitting.conditional import Linearisation, Subjects
 from dcm_studio.fitting.population import starting_population, supported
@@ -80,7 +81,7 @@ class MarginalTrainer:
         Only a feature that changes over time needs a direction, and so a solve, of its own.
         """
         subjects, outputs = self.design.subjects, self.design.model.outputs
-        first = self._features[np.diff(subjects, prepend=-1) != 0]
+        first = self._features[starts(subjects)]
         changes = ~np.isclose(self._features, first[subjects], rtol=0, atol=1e-12).all(0)
         keys = [(f * changes[f], o) for f, o in zip(self._feature, self._output, strict=True)]
         distinct = list(dict.fromkeys([*((0, outputs.index(name)) for name in self.subjects.random), *keys]))

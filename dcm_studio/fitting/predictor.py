@@ -48,10 +48,6 @@ class Predictor:
             logging.getLogger("dcm_studio").warning("%s PRED is empty for %d samples.", error, np.isnan(levels).sum())
         return levels
 
-    def typical_draws(self, n: int, seed: int = 0) -> np.ndarray:
-        """Typical levels [n, sample] under the uncertainty of the network."""
-        return self.design.levels(self.fit.network.draws(self.design.table, n, np.random.default_rng(seed)))
-
     def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Levels [sample], and their slopes [sample, random] by each subject's own random effects."""
         subjects = self._subjects

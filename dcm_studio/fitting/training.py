@@ -65,10 +65,6 @@ class Training:
         self._converged, self._failure = bool(start and start.converged), ""
         self._good = self._state()
 
-    @property
-    def loss_name(self) -> str:
-        return "OFV per observation" if self._trainer.subjects else "Mean squared error"
-
     def run(
         self, epochs: int | None = None, stop: Event | None = None, report: Callable[[Progress], None] | None = None
     ) -> Fit:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dcm_studio.data import Dataset
+from dcm_studio.data.rows import RESET, SAMPLE, is_dose, starts
 from dcm_studio.errors import DCMError
 from dcm_studio.kinetics.ode_model import ODEModel
 from dcm_studio.kinetics.steps import TIE, Dosing, Marks, Pulses, Steps, Timetable, take
@@ -38,40 +39,40 @@ class Schedule:
         data = data.routed(structure.central)
         self.structure, self.scale, self._rows = structure, data.units.scale, data.rows
         subject, evid, ss, time = (data.rows[name].to_numpy() for name in ("SUBJECT", "EVID", "SS", "TIME"))
-        is_dose = (evid == 1) | (evid == 4)
-        new_subject = np.diff(subject, prepend=-1) != 0
+        dosed = is_dose(evid)
+        new_subject = starts(subject)
         new_segment = new_subject.copy()
         for name in varying:
-            new_segment |= np.diff(pd.factorize(data.covariates[name])[0], prepend=-2) != 0
-        new_period = new_subject | (evid >= 3) | (is_dose & (ss == 1))
+            new_segment |= starts(pd.factorize(data.covariates[name])[0])
+        new_period = new_subject | (evid >= RESET) | (dosed & (ss == 1))
         segment, period = np.cumsum(new_segment) - 1, np.cumsum(new_period) - 1
         ends_period = np.roll(new_period, -1)
 
-        self.subjects, self._period = len(data), period
+        self._period = period
         self.segment_rows = np.flatnonzero(new_segment)
         self.segment_subject = subject[self.segment_rows]
-        self.sample_rows = np.flatnonzero(evid == 0)
+        self.sample_rows = np.flatnonzero(evid == SAMPLE)
         self.sample_subject = subject[self.sample_rows]
         self.sample_segment = torch.from_numpy(segment[self.sample_rows])[None]
 
         ahead = segment if data.covariate_rule == "locf" else np.where(ends_period, segment, np.roll(segment, -1))
-        marked = (evid == 0) | (is_dose & (ss > 0)) | (~new_period & (ahead != np.roll(ahead, 1)))
-        starts, rest = np.flatnonzero(new_period), np.flatnonzero(marked)
-        rows = np.concatenate([starts, rest])
-        self._marks = Marks(period[rows], time[rows], np.concatenate([np.full_like(starts, -1), rest]), ahead[rows])
-        mark_of_row = len(starts) + np.cumsum(marked) - 1
+        marked = (evid == SAMPLE) | (dosed & (ss > 0)) | (~new_period & (ahead != np.roll(ahead, 1)))
+        openings, rest = np.flatnonzero(new_period), np.flatnonzero(marked)
+        rows = np.concatenate([openings, rest])
+        self._marks = Marks(period[rows], time[rows], np.concatenate([np.full_like(openings, -1), rest]), ahead[rows])
+        mark_of_row = len(openings) + np.cumsum(marked) - 1
         self.sample_marks = torch.from_numpy(mark_of_row[self.sample_rows])[None]
 
-        self.dose_rows = np.flatnonzero(is_dose)
-        self._dose = {name: data.rows[name].to_numpy()[is_dose] for name in ("AMT", "RATE", "DUR", "CMT", "II", "ADDL")}
-        self._dose |= {"TIME": time[is_dose], "SS": ss[is_dose], "period": period[is_dose]}
-        self._dose |= {"closes": time[ends_period][period[is_dose]], "segment": segment[is_dose]}
+        self.dose_rows = np.flatnonzero(dosed)
+        self._dose = {name: data.rows[name].to_numpy()[dosed] for name in ("AMT", "RATE", "DUR", "CMT", "II", "ADDL")}
+        self._dose |= {"TIME": time[dosed], "SS": ss[dosed], "period": period[dosed]}
+        self._dose |= {"closes": time[ends_period][period[dosed]], "segment": segment[dosed]}
         self._check(data)
-        self.steady = np.flatnonzero(ss[is_dose] > 0)
+        self.steady = np.flatnonzero(ss[dosed] > 0)
         self.steady_marks = mark_of_row[self.dose_rows[self.steady]]
         # Periods whose amounts do not come from a steady state start at the model's own initial amounts.
-        self.fresh_marks = np.flatnonzero(~(is_dose & (ss == 1))[starts])
-        self.fresh_segment = torch.from_numpy(segment[starts[self.fresh_marks]])[None]
+        self.fresh_marks = np.flatnonzero(~(dosed & (ss == 1))[openings])
+        self.fresh_segment = torch.from_numpy(segment[openings[self.fresh_marks]])[None]
 
         self._modifiers = [name for name in structure.parameters if name in structure.optional and name != "BASE"]
         self._tables: tuple[np.ndarray, Timetable, Timetable | None] | None = None
@@ -191,7 +192,6 @@ class Schedule:
             return self._tables[1:]
 
         entry = np.array(self.structure.entries)[dose["CMT"] - 1]
-        infused = self._infused
         states = len(self.structure.states)
         which, count = _enumerate(earlier + self._repeats())
         count -= earlier[which]
@@ -200,7 +200,7 @@ class Schedule:
             which, dose["period"][which], time + count * interval[which], self.dose_rows[which],
             count != 0, time, dose["closes"][which],
         )  # fmt: skip
-        periods, cycles = Timetable(self._marks, pulses, entry, infused, states), None
+        periods, cycles = Timetable(self._marks, pulses, entry, self._infused, states), None
         if len(steady):
             cycle, count = _enumerate(earlier[steady] + 1)
             which, each = steady[cycle], np.arange(len(steady))
@@ -209,7 +209,7 @@ class Schedule:
                 np.r_[each, each], np.r_[0.0 * each, interval[steady]],
                 np.r_[0 * each - 1, each + len(each)], np.tile(dose["segment"][steady], 2),
             )  # fmt: skip
-            cycles = Timetable(marks, pulses, entry, infused, states, cyclic=True)
+            cycles = Timetable(marks, pulses, entry, self._infused, states, cyclic=True)
         self._tables = earlier, periods, cycles
         return periods, cycles
 

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dcm_studio.data.rows import starts
+
 # Times this close, relative to their size, are one instant: three times 0.1 h must tie with 0.3 h.
 TIE = 1e-11
 
@@ -94,7 +96,7 @@ class Timetable:
         self.file_order = np.argsort(events(marks.row, pulses.row), kind="stable")
         self.entry = torch.from_numpy(events(np.zeros_like(marks.row), entry[pulses.dose]))
         self.segment = events(marks.segment, np.full_like(pulses.row, -1))
-        self.first = np.diff(np.sort(self.period, kind="stable"), prepend=-1) != 0
+        self.first = starts(np.sort(self.period, kind="stable"))
 
     def steps(self, dosing: Dosing) -> Steps:
         pulses, infusions = self.pulses, self.infusions

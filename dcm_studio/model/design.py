@@ -33,8 +33,7 @@ def constrain(model: DCM, values: Tensor, table: pd.DataFrame) -> Tensor:
                 raise DCMError(f"{parameter.column} is {read.min():g}, but {name} cannot be negative.")
             columns[i] = torch.tensor(read).expand_as(columns[i])
         elif parameter.fixed:
-            value = {**getattr(model.structure, "zeta0", {}), **model.zeta0}[name]
-            columns[i] = torch.full_like(columns[i], value)
+            columns[i] = torch.full_like(columns[i], model.stated[name])
         elif lower or upper:
             free = columns[i].log()
             raised = softplus(log(lower) - free, BOUND_SHARPNESS) if lower else 0

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from dcm_studio.data import Dataset
 from dcm_studio.data.roles import find_column, weight_column
+from dcm_studio.data.rows import starts
 from dcm_studio.errors import DCMError
 
 
@@ -68,7 +69,7 @@ class Covariates(Frozen):
         ranges, levels, unseen = {}, {}, {}
         for name, column in table.items():
             if isinstance(column.dtype, pd.CategoricalDtype):
-                counts = column[np.diff(subjects, prepend=-1) != 0].value_counts(sort=False)
+                counts = column[starts(subjects)].value_counts(sort=False)
                 reference[name], levels[name] = counts.idxmax(), tuple(counts.index)
                 unseen[name] = tuple(sorted(set(levels[name]) - set(column)))
             else:

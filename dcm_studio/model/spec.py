@@ -98,7 +98,7 @@ class DCM:
                 raise DCMError(f"parameters holds {parameter!r} for {name}. Give a Parameter(...); values go in zeta0.")
             require_known(f"covariate of {name}:", parameter.covariates or (), self.covariates)
             lower, upper = parameter.bounds
-            if parameter.fixed and name not in {**getattr(self.structure, "zeta0", {}), **self.zeta0}:
+            if parameter.fixed and name not in self.stated:
                 raise DCMError(f"{name} is fixed, so give its value in zeta0.")
             if name in self.zeta0 and not (lower or 0) <= self.zeta0[name] <= (upper or math.inf):
                 raise DCMError(f"ζ0 of {name} is {self.zeta0[name]:g}, outside its bounds. Change one or the other.")
@@ -109,6 +109,11 @@ class DCM:
                 "The paper's network passes every covariate to every parameter and has no assay effect. "
                 "Use the default preset to choose covariates per parameter or to scale the measurement."
             )
+
+    @property
+    def stated(self) -> dict[str, float]:
+        """ζ0, filled up with the values that a model of the user's own comes with."""
+        return {**getattr(self.structure, "zeta0", {}), **self.zeta0}
 
     @property
     def is_paper(self) -> bool:
